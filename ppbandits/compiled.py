@@ -1,0 +1,230 @@
+"""Numba plumbing: cached kernels, and classes that Python and compiled code both call."""
+
+import functools
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, dataclass_transform
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.experimental import structref
+from numba.extending import intrinsic, overload_method
+
+from ppbandits.arrays import Floats
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile `function` on first use, and keep the machine code on disk.
+
+    Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
+    """
+    dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    # Numba would notice an edit to this one file only, and run stale code after any other.
+    dispatcher._cache._cache_file._source_stamp = _source_stamp(function.__module__)
+    return dispatcher
+
+
+@functools.cache
+def _source_stamp(module_name: str) -> str:
+    """Hash a module's source together with that of the package's modules that it imports from."""
+    module = sys.modules[module_name]
+    homes = {
+        value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+        for value in vars(module).values()
+        if inspect.ismodule(value) or hasattr(value, "py_func") or hasattr(value, "NumbaType")
+    }
+    ours = sorted(home for home in homes if home and home.startswith("ppbandits."))
+    stamps = [_source_stamp(home) for home in {*ours, __name__} - {module_name}]
+    return hashlib.sha256(
+        "".join([inspect.getsource(module), *sorted(stamps)]).encode()
+    ).hexdigest()
+
+
+class _StructType(types.StructRef):
+    """A struct's Numba type. Its name holds the source stamp, so generic kernels see edits."""
+
+    stamp = ""
+
+    def __init__(self, fields: list[tuple[str, Any]]) -> None:
+        super().__init__(fields)
+        label = f"{type(self).__qualname__}{self.stamp}{self._fields}"
+        self.name = "Struct" + hashlib.sha256(label.encode()).hexdigest()[:16]
+
+
+@intrinsic
+def _fill(typing_context: Any, empty: Any, values: Any) -> Any:
+    """Store `values` in a new struct's fields, and return its memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        utils = structref._Utils(context, builder, empty)
+        payload = utils.get_data_struct(arguments[0])
+        for (name, field_type), value in zip(
+            empty.field_dict.items(), cgutils.unpack_tuple(builder, arguments[1]), strict=True
+        ):
+            if isinstance(field_type, types.Array):
+                # The Python object keeps the array alive, so each read can skip an atomic count.
+                array = context.make_array(field_type)(context, builder, value)
+                array.meminfo = cgutils.get_null_value(array.meminfo.type)
+                value = array._getvalue()
+            context.nrt.incref(builder, field_type, value)
+            setattr(payload, name, value)
+        context.nrt.incref(builder, empty, arguments[0])
+        return utils.get_struct_ref(arguments[0]).meminfo
+
+    return types.MemInfoPointer(types.voidptr)(empty, values), generate
+
+
+@kernel
+def _allocate(struct_type: Any, values: Any) -> Any:
+    return _fill(structref.new(struct_type), values)
+
+
+@functools.cache
+def _struct_type(type_class: type, fields: tuple[tuple[str, Any], ...]) -> Any:
+    return type_class(list(fields))
+
+
+class Struct:
+    """Base of the classes decorated with `struct`."""
+
+    NumbaType: ClassVar[type]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __post_init__(self) -> None:
+        values = tuple(getattr(self, name) for name in self.__dataclass_fields__)
+        fields = tuple(zip(self.__dataclass_fields__, map(numba.typeof, values), strict=True))
+        numba_type = _struct_type(self.NumbaType, fields)
+        vars(self).update(_numba_type_=numba_type, _meminfo=_allocate(numba_type, values))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    @staticmethod
+    def _numba_box_(numba_type: Any, memory: Any) -> None:
+        raise TypeError("a kernel cannot return a struct")
+
+
+@dataclass_transform(frozen_default=True)
+def struct[S: Struct](cls: type[S]) -> type[S]:
+    """Make a frozen dataclass whose `@kernel` methods compiled code can call too.
+
+    Fields are numbers, arrays or other structs. State changes in place, inside the arrays, so
+    Python and compiled code see the same values. Passing a struct costs one pointer, whatever it
+    holds. A kernel must copy a field's array before it returns it to Python.
+    """
+    cls.NumbaType = structref.register(
+        type(
+            "NumbaType",
+            (_StructType,),
+            {
+                "__module__": cls.__module__,
+                "__qualname__": f"{cls.__qualname__}.NumbaType",
+                "stamp": _source_stamp(cls.__module__),
+            },
+        )
+    )
+    structref.define_boxing(cls.NumbaType, cls)
+    for name, method in inspect.getmembers(cls, lambda member: hasattr(member, "py_func")):
+        _expose(cls.NumbaType, name, method.py_func)
+    return dataclass(frozen=True, eq=False)(cls)
+
+
+def _expose(type_class: type, name: str, method: Callable[..., Any]) -> None:
+    @functools.wraps(method)
+    def choose_implementation(*arguments: Any, **keywords: Any) -> Callable[..., Any]:
+        return method
+
+    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    overload_method(type_class, name, jit_options=options, strict=False)(choose_implementation)
+
+
+@intrinsic
+def call_address(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Call a compiled PyTensor function that takes `arguments` and returns one float vector.
+
+    The address is a run-time value, so the caller is compiled once for all models.
+    """
+    result = types.UniTuple(types.float64[:], 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function_type = context.call_conv.get_function_type(result, [arguments])
+        pointer = builder.inttoptr(values[0], function_type.as_pointer())
+        status, returned = context.call_conv.call_function(
+            builder, pointer, result, [arguments], [values[1]]
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return builder.extract_value(returned, 0)
+
+    return result[0](address, arguments), generate
+
+
+def address_of(dispatcher: Any, examples: tuple[Any, ...]) -> int:
+    """Compile a PyTensor function's `jit_fn` for `call_address`. The caller keeps it alive."""
+    signature = (numba.typeof(examples),)
+    dispatcher.compile(signature)
+    compiled = dispatcher.overloads[signature]
+    (returned,) = compiled.signature.return_type
+    if (returned.dtype, returned.ndim) != (types.float64, 1):
+        raise TypeError(f"expected a float vector, not {returned}")
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@struct
+class VectorFunction(Struct):
+    """A compiled map from a point and a round's inputs to a vector of `size` floats."""
+
+    address: int
+    size: int
+
+    @kernel
+    def at(self, point: Floats, inputs: Floats) -> Floats:
+        result = np.empty(self.size)
+        self.into(point, inputs, result)
+        return result
+
+    @kernel
+    def into(self, point: Floats, inputs: Floats, result: Floats) -> None:
+        values = call_address(self.address, (point, inputs))
+        for index in range(self.size):
+            result[index] = values[index]
+
+    @kernel
+    def each(self, points: Floats, inputs: Floats) -> Floats:
+        results = np.empty((len(points), self.size))
+        for row in range(len(points)):
+            self.into(points[row], inputs, results[row])
+        return results
+
+
+@struct
+class Stream(Struct):
+    """A NumPy generator that is cheap to pass to a kernel; a bare one costs microseconds."""
+
+    generator: np.random.Generator
+
+    @classmethod
+    def seeded(cls, seed: Any = None) -> "Stream":
+        return cls(np.random.Generator(np.random.SFC64(seed)))
+
+    def words(self) -> Any:
+        """Return the generator's whole state, as six unsigned integers."""
+        state = self.generator.bit_generator.state
+        spare = np.array([state["has_uint32"], state["uinteger"]], dtype=np.uint64)
+        return np.concatenate([state["state"]["state"], spare])
+
+    def reset(self, words: Any) -> None:
+        """Continue from what `words` returned, or start from any four random words."""
+        has_spare, spare = words[4:] if len(words) > 4 else (0, 0)
+        self.generator.bit_generator.state = {
+            "bit_generator": "SFC64",
+            "state": {"state": words[:4]},
+            "has_uint32": int(has_spare),
+            "uinteger": int(spare),
+        }

@@ -1,0 +1,108 @@
+"""What every engine offers. The signatures are provisional."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream
+
+
+class Rows(NamedTuple):
+    """Observations in bulk. Row `r` saw `values[starts[r]:starts[r + 1]]` at those `slots`.
+
+    Rows are independent given θ. Row `r` had `inputs[r]`, and its likelihood is raised to the
+    power `weights[r]`, which is positive and need not be whole.
+    """
+
+    starts: Ints
+    slots: Ints
+    values: Floats
+    inputs: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Equally weighted draws of θ, shaped `(chain, draw, entry)`.
+
+    Draws of different chains are independent. Any dependence within a chain lies between
+    neighbours, where R-hat and the effective sample size can see it.
+    """
+
+    theta: Floats
+    stats: Mapping[str, Any] = field(default_factory=dict)  # (chain, draw), by ArviZ's names
+    independent: bool = True
+
+    @property
+    def flat(self) -> Floats:
+        chains, draws, size = self.theta.shape
+        return self.theta.reshape(chains * draws, size)
+
+
+class Engine(ABC):
+    """A posterior over the flat vector θ of a `World`. Callers validate what they pass in."""
+
+    @abstractmethod
+    def draw(self) -> Floats:
+        """Return a new array with one draw, as good as independent of the earlier ones."""
+
+    def draw_many(self, count: int) -> Floats:
+        return np.array([self.draw() for _ in range(count)])
+
+    @abstractmethod
+    def look(self, count: int, stream: Stream) -> Draws:
+        """Return at least `count` draws, from `stream` alone. Later calls are not affected."""
+
+    def quantiles(self, levels: Floats) -> Floats | None:
+        """Return each entry's quantiles as `(level, entry)`, if all entries are independent."""
+        return None
+
+    @abstractmethod
+    def update(
+        self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
+    ) -> None:
+        """Condition on one row. The arrays stay the caller's.
+
+        The first `known` entries came from the same round, in this order, and are already in the
+        posterior with this weight. `known` is 0 unless the world is coupled.
+        """
+
+    @abstractmethod
+    def update_rows(self, rows: Rows) -> None: ...
+
+    @abstractmethod
+    def forget(self, factor: float) -> None:
+        """Multiply the weight of every row so far by `factor`."""
+
+    def checkpoint(self) -> Callable[[], None] | None:
+        """Return a function that undoes all later calls, even one that was interrupted.
+
+        This runs before every update, so it must be cheap. An exact engine returns None: its
+        state follows from the history, and the caller rebuilds it from there.
+        """
+        return None
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Return copies of the numeric arrays from which `restore` continues bit for bit."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Continue from `state`, leaving the stream to the caller."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a world's posterior will be kept. `start` returns an engine at the prior.
+
+    An engine takes all its randomness from the stream that it was started with. Whatever is
+    compiled belongs to the plan, and is shared by its engines, also across threads.
+    """
+
+    name: str
+    reason: str
+    start: Callable[[Stream], Engine]

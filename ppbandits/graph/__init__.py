@@ -1,0 +1,1 @@
+"""The only code that touches PyTensor: it reads a model and compiles numeric functions."""

@@ -1,0 +1,62 @@
+"""Turn PyTensor graphs into functions of flat float vectors."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+from pytensor.graph.traversal import ancestors
+
+from ppbandits.arrays import Floats
+from ppbandits.compiled import VectorFunction, address_of
+
+# The PyTensor classes that appear in signatures. The library has no usable type information.
+Variable = Any
+
+# Costs no compile time, so it suits whatever runs a few times or on whole batches.
+INTERPRETED = Mode(linker="py", optimizer="minimum_compile")
+
+
+def depends_on(expressions: Iterable[Variable], variables: Iterable[Variable]) -> bool:
+    return not set(variables).isdisjoint(ancestors(expressions))
+
+
+def flatten(expressions: Sequence[Variable]) -> Variable:
+    """Join expressions of any shape into one float vector."""
+    parts = [pt.as_tensor(part).astype("float64").ravel() for part in expressions]
+    return pt.concatenate(parts) if parts else pt.zeros(0, dtype="float64")
+
+
+def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
+    """Make a function in which a failed parameter check gives -inf, as in PyMC's samplers."""
+    # Inner graphs would otherwise go through a C compiler, at seconds for each operation.
+    with pytensor.config.change_flags(cxx=""), pm.Model(model=None):
+        return pm.compile(arguments, outputs, False, mode=mode, on_unused_input="ignore")
+
+
+def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
+    return link(arguments, outputs, INTERPRETED)
+
+
+def compile_address(
+    arguments: Sequence[Variable], output: Variable, examples: tuple[Any, ...]
+) -> tuple[int, Any]:
+    """Compile a float vector for `call_address`.
+
+    Returns the address, and an object that must stay alive for as long as it is used.
+    """
+    function = link(arguments, pytensor.Out(output, borrow=True), "NUMBA")
+    return address_of(function.vm.jit_fn, examples), function
+
+
+def compile_vector(
+    point: Variable, inputs: Variable, output: Variable, size: int
+) -> VectorFunction:
+    empty: Floats = np.empty(0)
+    address, owner = compile_address([point, inputs], output, (empty, empty))
+    function = VectorFunction(address, size)
+    vars(function)["_owner"] = owner
+    return function

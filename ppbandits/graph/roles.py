@@ -1,0 +1,117 @@
+"""Copy the user's model and give each variable its role, refusing roles that make no sense."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pymc as pm
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.tensor.variable import TensorConstant
+
+from ppbandits.errors import ModelError
+from ppbandits.graph.functions import Variable, depends_on
+from ppbandits.graph.layout import Layout
+from ppbandits.graph.world import World, static_shape
+
+ACTION_DATA = ("action", "position")
+MAX_ENTRIES = 10_000_000
+
+
+def read_model(
+    model: Any, outcomes: Sequence[str], context: Sequence[str] = (), per_round: Sequence[str] = ()
+) -> World:
+    """Return the world that `model` describes. The model itself is left as it is."""
+    if not isinstance(model, pm.Model):
+        raise ModelError(f"model must be a pymc.Model, not {type(model).__name__}")
+    data = [variable.name for variable in model.data_vars if isinstance(variable, SharedVariable)]
+    free = [variable.name for variable in model.free_RVs]
+    require_names("outcome", outcomes, free, "an unobserved random variable")
+    require_names("per_round", per_round, set(free) - set(outcomes), "another unobserved variable")
+    require_names("context", context, set(data) - set(ACTION_DATA), "a pm.Data")
+    inputs = [*context, *(name for name in ACTION_DATA if name in data)]
+    theta = [name for name in free if name not in outcomes and name not in per_round]
+    frozen = freeze_dims_and_data(model, data=[name for name in data if name not in inputs])
+    _own_arrays(frozen)
+    world = assign_roles(frozen, theta, inputs, outcomes, per_round)
+    _check_roles(world)
+    return world
+
+
+def _own_arrays(frozen: Any) -> None:
+    """Copy the arrays in a cloned model's graph, since they may still be the user's own."""
+    named = set(frozen.named_vars.values())
+    for node in toposort(list(named)):
+        for position, leaf in enumerate(node.inputs):
+            if isinstance(leaf, TensorConstant | TensorSharedVariable) and leaf not in named:
+                data = leaf.data if isinstance(leaf, TensorConstant) else leaf.get_value()
+                node.inputs[position] = TensorConstant(leaf.type, data.copy(), name=leaf.name)
+
+
+def assign_roles(
+    model: Any,
+    theta: Sequence[str],
+    inputs: Sequence[str],
+    outcomes: Sequence[str],
+    shocks: Sequence[str] = (),
+) -> World:
+    def layout(names: Sequence[str]) -> Layout:
+        variables = [model[name] for name in names]
+        return Layout(variables, {v.name: static_shape(model, v) for v in variables})
+
+    knowledge = (*model.observed_RVs, *model.potentials)
+    return World(model, layout(theta), layout(inputs), layout(outcomes), layout(shocks), knowledge)
+
+
+def require_names(role: str, names: Sequence[str], allowed: Iterable[str], kind: str) -> None:
+    choices = sorted(allowed)
+    for position, name in enumerate(names):
+        if not isinstance(name, str) or name not in choices:
+            raise ModelError(
+                f"{role}={name!r} must be the name of {kind} of the model. "
+                f"The choices are: {', '.join(choices) or 'none'}"
+            )
+        if name in names[:position]:
+            raise ModelError(f"{role} lists {name!r} twice")
+
+
+def _check_roles(world: World) -> None:
+    for layout in world.theta, world.inputs, world.outcomes:
+        if layout.size > MAX_ENTRIES:
+            raise ModelError(
+                f"{', '.join(layout.names)} have {layout.size:,} entries; "
+                f"the limit is {MAX_ENTRIES:,}"
+            )
+    for variable in world.model.free_RVs:
+        if isinstance(variable.owner.op, FlatRV | HalfFlatRV):
+            raise ModelError(
+                f"{variable.name!r} has an improper prior, which cannot be drawn from. "
+                "Give it a proper one, such as a wide Normal or HalfNormal"
+            )
+    changing = [*world.outcomes.variables, *world.shocks.variables, *world.inputs.variables]
+    for fixed in (*world.theta.variables, *world.knowledge):
+        _refuse_dependence(
+            fixed,
+            changing,
+            "is fixed over rounds",
+            "Make it an outcome or a Deterministic, or list it in per_round",
+        )
+    for shock in world.shocks.variables:
+        _refuse_dependence(shock, world.outcomes.variables, "is never seen", "Make it an outcome")
+    for variable in (*world.outcomes.variables, *world.shocks.variables):
+        if world.is_constrained(variable):
+            raise ModelError(
+                f"{variable.name!r} is drawn anew each round, where a transform has no effect. "
+                "Put the constraint in its distribution, for example with pm.Truncated"
+            )
+
+
+def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str, fix: str) -> None:
+    for other in others:
+        if depends_on([variable], [other]):
+            raise ModelError(
+                f"{variable.name!r} {role}, but it depends on {other.name!r}, "
+                f"which is new each round. {fix}"
+            )

@@ -1,0 +1,149 @@
+"""One round of the world: a private copy of the user's model, with each variable's role."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import _default_transform
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+
+from ppbandits.arrays import Floats
+from ppbandits.graph.functions import Variable, depends_on, flatten, interpret
+from ppbandits.graph.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """The variables of a frozen model, by role. Numeric code sees each role as a flat vector.
+
+    Attributes
+    ----------
+    model
+        All dims and data are constants, apart from `inputs`. Never change it.
+    theta
+        The free variables that are fixed over rounds, parents first, on their natural scale.
+    inputs
+        The `pm.Data` that change each round: the context, then "action" and "position".
+    outcomes
+        What a round produces. Each entry of the flat vector is called a slot.
+    shocks
+        The `per_round` variables. An engine's world has none: they are integrated out.
+    knowledge
+        Observed variables and potentials, which are part of the prior.
+    """
+
+    model: Any
+    theta: Layout
+    inputs: Layout
+    outcomes: Layout
+    shocks: Layout
+    knowledge: tuple[Variable, ...]
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        layouts = self.theta, self.inputs, self.outcomes, self.shocks
+        return {name: shape for layout in layouts for name, shape in layout.shapes.items()}
+
+    @cached_property
+    def example_inputs(self) -> Floats:
+        """The values that the user gave the `pm.Data` when writing the model."""
+        return self.inputs.pack({data.name: data.get_value() for data in self.inputs.variables})
+
+    @cached_property
+    def reads_inputs(self) -> bool:
+        return depends_on(self.outcomes.variables, self.inputs.variables)
+
+    @cached_property
+    def coupled(self) -> bool:
+        """Whether a round's slots depend on each other, given θ and the inputs."""
+        outcomes = self.outcomes.variables
+        return bool(self.shocks.size) or any(
+            outcome.owner.op.ndim_supp > 0 or depends_on(outcome.owner.inputs, outcomes)
+            for outcome in outcomes
+        )
+
+    @cached_property
+    def prior_is_forward(self) -> bool:
+        """Whether drawing each variable in turn, as `pm.draw` does, gives a draw from the prior."""
+        return not self.knowledge and not any(map(self.is_constrained, self.theta.variables))
+
+    def is_constrained(self, variable: Variable) -> bool:
+        """Whether the user gave `variable` a transform, such as `ordered`, that changes its prior."""
+        transform = self.model.rvs_to_transforms[variable]
+        default = _default_transform(variable.owner.op, variable)
+        return transform is not None and (
+            type(transform) is not type(default) or transform.name != default.name
+        )
+
+    def parents(self, expressions: Sequence[Variable]) -> list[Variable]:
+        """Return the model's free variables that `expressions` read directly."""
+        free = self.model.free_RVs
+        found = set(ancestors(expressions, blockers=free))
+        return [variable for variable in free if variable in found]
+
+    def bind(
+        self, expressions: Sequence[Variable], values: Mapping[Variable, Variable] | None = None
+    ) -> tuple[Variable, Variable, list[Variable]]:
+        """Rewrite `expressions` to read θ and the inputs from two new flat vectors.
+
+        `values` replaces further variables. Returns the two vectors and the new expressions.
+        """
+        theta = pt.vector("theta", shape=(self.theta.size,), dtype="float64")
+        inputs = pt.vector("inputs", shape=(self.inputs.size,), dtype="float64")
+        replacements = (
+            self.theta.symbolic(theta) | self.inputs.symbolic(inputs) | dict(values or {})
+        )
+        return theta, inputs, substitute(expressions, replacements)
+
+    def shape_of(self, expression: Variable) -> tuple[int, ...]:
+        return static_shape(self.model, expression)
+
+    def split(self) -> list["World"]:
+        """Split into worlds whose posteriors stay independent of each other."""
+        links = nx.Graph()
+        members = [*self.theta.variables, *self.outcomes.variables, *self.knowledge]
+        links.add_nodes_from(members)
+        for member in members:
+            reads = member.owner.inputs if member in self.model.basic_RVs else [member]
+            links.add_edges_from((member, parent) for parent in self.parents(reads))
+        return [
+            replace(
+                self,
+                theta=Layout([v for v in self.theta.variables if v in block], self.shapes),
+                outcomes=Layout([v for v in self.outcomes.variables if v in block], self.shapes),
+                knowledge=tuple(v for v in self.knowledge if v in block),
+            )
+            for block in nx.connected_components(links)
+            if not block.isdisjoint(self.theta.variables)
+        ]
+
+
+def substitute(
+    expressions: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
+    """Replace variables all at once, without looking behind the ones that are replaced."""
+    reached = set(ancestors(expressions, blockers=replacements))
+    used = {old: new for old, new in replacements.items() if old in reached}
+    inner = [expression for expression in expressions if expression not in used]
+    rebuilt = (
+        dict(zip(inner, graph_replace(inner, used, strict=False), strict=True)) if inner else {}
+    )
+    return [(used | rebuilt)[expression] for expression in expressions]
+
+
+def static_shape(model: Any, expression: Variable) -> tuple[int, ...]:
+    if None not in expression.type.shape:
+        return tuple(expression.type.shape)
+    (shape,) = pm.pytensorf.constant_fold([expression.shape], raise_not_constant=False)
+    stand_ins = {variable: support_point(variable) for variable in model.basic_RVs}
+    shape = pt.as_tensor(shape)
+    while depends_on([shape], stand_ins):
+        (shape,) = substitute([shape], stand_ins)
+    return tuple(np.asarray(interpret([], flatten([shape]))(), dtype=int).tolist())
