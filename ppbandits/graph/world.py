@@ -75,7 +75,7 @@ class World:
         return not self.knowledge and not any(map(self.is_constrained, self.theta.variables))
 
     def is_constrained(self, variable: Variable) -> bool:
-        """Whether the user gave `variable` a transform, such as `ordered`, that changes its prior."""
+        """Whether `variable` has a transform, such as `ordered`, that changes its prior."""
         transform = self.model.rvs_to_transforms[variable]
         default = _default_transform(variable.owner.op, variable)
         return transform is not None and (
