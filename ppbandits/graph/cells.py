@@ -1,0 +1,82 @@
+"""Observations of one outcome, in the form that compiled likelihoods read."""
+
+import inspect
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.graph.functions import Variable
+
+UNSEEN = -1
+_HEADER = 6
+
+
+class Cells(NamedTuple):
+    """Each cell is one factor of the likelihood. The fields are arrays, or symbols for them.
+
+    A cell of a univariate outcome has one entry. One of a multivariate outcome has those that
+    were seen together, padded with `UNSEEN`.
+    """
+
+    givens: Any  # (group, given): the inputs and other outcomes that the outcome reads
+    groups: Any  # (cell,)
+    entries: Any  # (cell, width)
+    values: Any  # (cell, width)
+    weights: Any  # (cell,)
+
+
+def pack(front: Floats, tables: Sequence[Cells]) -> tuple[Floats, Ints]:
+    """Lay `front` and the cells end to end, so that every model's function has one signature."""
+    floats, ints, header = [front], [], []
+    at_float, at_int = len(front), _HEADER * len(tables)
+    for cells in tables:
+        header += [at_float, at_int, *cells.givens.shape, *cells.entries.shape]
+        floats += [cells.givens.ravel(), cells.values.ravel(), cells.weights]
+        ints += [cells.groups, cells.entries.ravel()]
+        at_float += cells.givens.size + cells.values.size + len(cells.weights)
+        at_int += len(cells.groups) + cells.entries.size
+    return np.concatenate(floats), np.concatenate([np.array(header, dtype=np.int64), *ints])
+
+
+def unpack(floats: Variable, ints: Variable, table: int) -> Cells:
+    """Return symbols for one of the tables that `pack` laid out."""
+    return Cells(*_Unpack()(floats, ints, pt.constant(np.int64(table))))
+
+
+def _views(floats: Floats, ints: Ints, table: Any) -> tuple[Any, ...]:
+    at = _HEADER * table.item()
+    start, place, groups, size = ints[at], ints[at + 1], ints[at + 2], ints[at + 3]
+    count, width = ints[at + 4], ints[at + 5]
+    values = start + groups * size
+    weights = values + count * width
+    return (
+        floats[start:values].reshape((groups, size)),
+        ints[place : place + count],
+        ints[place + count : place + count + count * width].reshape((count, width)),
+        floats[values:weights].reshape((count, width)),
+        floats[weights : weights + count],
+    )
+
+
+class _Unpack(Op):
+    """One operation for all the slicing, since compile time grows with the number of them."""
+
+    __props__ = ()
+    view_map: ClassVar = {0: [0], 1: [1], 2: [1], 3: [0], 4: [0]}
+    itypes: ClassVar = [pt.dvector, pt.lvector, pt.lscalar]
+    otypes: ClassVar = [pt.dmatrix, pt.lvector, pt.lmatrix, pt.dmatrix, pt.dvector]
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        for output, view in zip(outputs, _views(*inputs), strict=True):
+            output[0] = view
+
+
+@register_funcify_and_cache_key(_Unpack)
+def _compile_unpack(op: _Unpack, **_: Any) -> tuple[Any, str]:
+    return numba_njit(_views), sha256(inspect.getsource(_views).encode()).hexdigest()

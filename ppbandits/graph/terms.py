@@ -1,0 +1,189 @@
+"""The likelihood of one outcome variable: from rows to cells, and from cells to log densities."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.multivariate import MvStudentTRV, PrecisionMvNormalRV
+from pytensor.tensor.random.basic import MvNormalRV
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.engines.protocol import Rows
+from ppbandits.errors import DataError
+from ppbandits.graph.cells import UNSEEN, Cells
+from ppbandits.graph.functions import Variable, depends_on
+from ppbandits.graph.gather import Gather
+from ppbandits.graph.layout import Layout
+from ppbandits.graph.links import linked_entries
+from ppbandits.graph.logp import given, log_density, parameters
+from ppbandits.graph.world import World
+
+# Stands in for an outcome that was not seen, and that no seen entry reads.
+_FILLER = 1.0
+
+
+def stand_ins(layout: Layout) -> dict[Variable, Variable]:
+    return {
+        variable: pt.tensor(variable.name, shape=layout.shapes[variable.name], dtype=variable.dtype)
+        for variable in layout.variables
+    }
+
+
+def ones(symbols: Mapping[Variable, Variable]) -> dict[Variable, Floats]:
+    return {symbol: np.ones(symbol.type.shape, symbol.dtype) for symbol in symbols.values()}
+
+
+class Term:
+    """One outcome, with `theta` in place of the variables of θ."""
+
+    def __init__(self, world: World, outcome: Variable, theta: Mapping[Variable, Variable]) -> None:
+        self.world, self.name = world, outcome.name
+        self.place = world.outcomes.slices[self.name]
+        shape = world.shapes[self.name]
+        self.batch = shape[: len(shape) - outcome.owner.op.ndim_supp]
+        self.width = math.prod(shape[len(self.batch) :])
+        self.multivariate = outcome.owner.op.ndim_supp > 0
+        self.has_marginals = isinstance(
+            outcome.owner.op, MvNormalRV | PrecisionMvNormalRV | MvStudentTRV
+        )
+        read = world.parents(outcome.owner.inputs)
+        inputs = [data for data in world.inputs.variables if depends_on([outcome], [data])]
+        self.parents = [other for other in world.outcomes.variables if other in read]
+        self.givens = Layout([*inputs, *self.parents], world.shapes)
+        self._input_places = world.inputs.positions([data.name for data in inputs])
+        self._parent_slots = world.outcomes.positions([other.name for other in self.parents])
+        self.symbols = stand_ins(self.givens)
+        self.distribution = given(outcome, {**theta, **self.symbols})
+        self.value = pt.tensor(self.name, shape=shape, dtype="float64")
+
+    @cached_property
+    def logp(self) -> Variable:
+        """The log density of `value`, shaped like the batch."""
+        return log_density(self.distribution, self.value)
+
+    def gather(self, cells: Cells) -> Gather:
+        stacks = {
+            symbol: cells.givens[:, self.givens.slices[symbol.name]]
+            .reshape((cells.givens.shape[0], *symbol.type.shape))
+            .astype(symbol.dtype)
+            for symbol in self.symbols.values()
+        }
+        return Gather(self.batch, stacks, cells.groups, self.batch_entries(cells))
+
+    def batch_entries(self, cells: Cells) -> Variable:
+        return cells.entries[:, 0] // self.width if self.multivariate else cells.entries[:, 0]
+
+    def cell_logp(self, cells: Cells) -> Variable:
+        """Return the normalised log density of each symbolic cell."""
+        gather = self.gather(cells)
+        if self.has_marginals:
+            return self._marginal_logp(gather, cells)
+        core = self.value.type.shape[len(self.batch) :]
+        values = (
+            cells.values.reshape((cells.values.shape[0], *core)) if core else cells.values[:, 0]
+        )
+        logp = gather.density(self.logp, self.value, values)
+        if self.distribution.dtype.startswith("int") and not core:
+            return pt.switch(pt.eq(values, pt.floor(values)), logp, -np.inf)
+        return pt.second(cells.weights, logp)
+
+    def _marginal_logp(self, gather: Gather, cells: Cells) -> Variable:
+        """A part of a Normal or Student-t vector has those entries' location and scale."""
+        *degrees, mean, scale = parameters(self.distribution)
+        if isinstance(self.distribution.owner.op, PrecisionMvNormalRV):
+            scale = pt.linalg.inv(scale)
+        seen = pt.neq(cells.entries, UNSEEN)
+        places = pt.switch(seen, cells.entries % self.width, 0)
+
+        def part(parameter: Variable, *indices: Variable) -> Variable:
+            padded = pt.atleast_Nd(parameter, n=len(self.batch) + len(indices))
+            each = gather(padded)
+            if each.type.broadcastable[0]:
+                return each[0][indices] if indices else each
+            return each[(pt.shape_padright(pt.arange(each.shape[0]), len(indices)), *indices)]
+
+        mean = pt.broadcast_to(mean, (*tuple(mean.shape)[:-1], self.width))
+        residual = pt.switch(seen, cells.values - part(mean, places), 0)
+        block = part(scale, places[:, :, None], places[:, None, :])
+        block = pt.switch(seen[:, :, None] & seen[:, None, :], block, pt.eye(places.shape[1]))
+        root = pt.linalg.cholesky(block)
+        whitened = pt.linalg.solve_triangular(root, residual, lower=True, b_ndim=1)
+        distance, count = (whitened**2).sum(axis=-1), seen.sum(axis=-1)
+        volume = pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+        if not degrees:
+            return -(distance + count * math.log(2 * math.pi)) / 2 - volume
+        nu = part(degrees[0]).astype("float64")
+        constant = (
+            pt.gammaln((nu + count) / 2) - pt.gammaln(nu / 2) - count * pt.log(nu * np.pi) / 2
+        )
+        return constant - volume - (nu + count) / 2 * pt.log1p(distance / nu)
+
+    def cells(self, rows: Rows, known: int = 0) -> tuple[Cells, Ints]:
+        """Return this outcome's cells, and the row of each.
+
+        The first `known` values serve only as givens.
+        """
+        row_of = np.repeat(np.arange(len(rows.weights)), rows.starts[1:] - rows.starts[:-1])
+        mine = (rows.slots >= self.place.start) & (rows.slots < self.place.stop)
+        mine[:known] = False
+        owners, entries = row_of[mine], rows.slots[mine] - self.place.start
+        givens = rows.inputs[:, self._input_places]
+        if self.parents:
+            givens = np.hstack([givens, self._parent_values(rows, row_of, owners, entries)])
+        if self.multivariate:
+            owners, entries, values = self._vectors(owners, entries, rows.values[mine])
+        else:
+            entries, values = entries[:, None], rows.values[mine, None]
+        return Cells(givens, owners, entries, values, rows.weights[owners]), owners
+
+    def _vectors(self, owners: Ints, entries: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
+        """Put the entries that were drawn together side by side."""
+        order = np.lexsort((entries, owners))
+        owners, entries, values = owners[order], entries[order], values[order]
+        vectors = owners * math.prod(self.batch) + entries // self.width
+        _, first, cell, counts = np.unique(vectors, True, True, True)
+        if not self.has_marginals and (counts < self.width).any():
+            raise DataError(
+                f"only a part of {self.name!r} was seen, but its distribution has no density for "
+                "a part. Report all of its entries together, or use MvNormal or MvStudentT"
+            )
+        shape = len(first), counts.max(initial=1 if self.has_marginals else self.width)
+        places = cell, np.arange(len(cell)) - first[cell]
+        padded_entries, padded_values = np.full(shape, UNSEEN), np.zeros(shape)
+        padded_entries[places], padded_values[places] = entries, values
+        return owners[first], padded_entries, padded_values
+
+    def _parent_values(self, rows: Rows, row_of: Ints, owners: Ints, entries: Ints) -> Floats:
+        """Return each row's values of the outcomes that this one reads."""
+        columns = np.full(self.world.outcomes.size, UNSEEN)
+        columns[self._parent_slots] = np.arange(len(self._parent_slots))
+        columns = columns[rows.slots]
+        read = columns != UNSEEN
+        values = np.full((len(rows.weights), len(self._parent_slots)), _FILLER)
+        values[row_of[read], columns[read]] = rows.values[read]
+        parent_parts, own_parts = self._parts
+        parts = max(parent_parts.max(), own_parts.max()) + 1
+        present = np.sort(row_of[read] * parts + parent_parts[columns[read]])
+        needed = own_parts[entries // self.width]
+        keys = owners * parts + needed
+        found = np.searchsorted(present, keys, "right") - np.searchsorted(present, keys)
+        if (found < np.bincount(parent_parts, minlength=parts)[needed]).any():
+            names = " and ".join(repr(parent.name) for parent in self.parents)
+            raise DataError(
+                f"{self.name!r} was seen without the value of {names} that it depends on. "
+                "Report them together, or that one first"
+            )
+        return values
+
+    @cached_property
+    def _parts(self) -> tuple[Ints, Ints]:
+        """Label the parents' entries and the batch's own, alike where they are linked."""
+        theta = stand_ins(self.world.theta)
+        outcome = self.world.model[self.name]
+        logp = log_density(given(outcome, theta | self.symbols), self.value)
+        sources = [self.symbols[parent] for parent in self.parents]
+        examples = ones(theta | self.symbols | {outcome: self.value})
+        *parents, own = linked_entries([logp], sources, examples)
+        return np.concatenate([labels.ravel() for labels in parents]), own.ravel()
