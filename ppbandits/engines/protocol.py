@@ -10,6 +10,8 @@ import numpy as np
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
 
+CHAINS = 4  # how independent draws are laid out, so that ArviZ can compute R-hat
+
 
 class Rows(NamedTuple):
     """Observations in bulk. Row `r` saw `values[starts[r]:starts[r + 1]]` at those `slots`.
@@ -23,6 +25,12 @@ class Rows(NamedTuple):
     values: Floats
     inputs: Floats
     weights: Floats
+
+    def between(self, first: int, stop: int) -> "Rows":
+        starts = self.starts[first : stop + 1]
+        entries, rows = slice(starts[0], starts[-1]), slice(first, stop)
+        seen = self.slots[entries], self.values[entries]
+        return Rows(starts - starts[0], *seen, self.inputs[rows], self.weights[rows])
 
 
 @dataclass(frozen=True)

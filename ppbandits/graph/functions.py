@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.arrays import Floats
 from ppbandits.compiled import VectorFunction, address_of
@@ -22,6 +23,17 @@ INTERPRETED = Mode(linker="py", optimizer="minimum_compile")
 
 def depends_on(expressions: Iterable[Variable], variables: Iterable[Variable]) -> bool:
     return not set(variables).isdisjoint(ancestors(expressions))
+
+
+def is_random(variable: Variable) -> bool:
+    """Whether `variable` is itself a draw from a distribution."""
+    kinds = RandomVariable, pm.distributions.SymbolicRandomVariable
+    return variable.owner is not None and isinstance(variable.owner.op, kinds)
+
+
+def distribution_name(variable: Variable) -> str:
+    op = variable.owner.op
+    return str(getattr(op, "_print_name", [type(op).__name__])[0])
 
 
 def flatten(expressions: Sequence[Variable]) -> Variable:

@@ -1,0 +1,1 @@
+"""Exact posteriors, one file for each family."""

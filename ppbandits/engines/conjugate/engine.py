@@ -1,0 +1,72 @@
+"""The engine round any compiled conjugate family.
+
+A family is a struct with the kernels `draw(stream, theta)`, `update` and `forget`, the method
+`quantiles`, and `STATE`: the names of the arrays that change.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream, kernel
+from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
+
+
+class Conjugate(Engine):
+    def __init__(self, prior: Any, size: int, stream: Stream) -> None:
+        self.family = replace(prior, **{name: getattr(prior, name).copy() for name in prior.STATE})
+        self._size, self._stream = size, stream
+
+    def draw(self) -> Floats:
+        theta = np.empty(self._size)
+        self.family.draw(self._stream, theta)
+        return theta
+
+    def draw_many(self, count: int) -> Floats:
+        return _draw_many(self.family, self._stream, count, self._size)
+
+    def look(self, count: int, stream: Stream) -> Draws:
+        length = -(-count // CHAINS)
+        theta = _draw_many(self.family, stream, CHAINS * length, self._size)
+        return Draws(theta.reshape(CHAINS, length, self._size))
+
+    def quantiles(self, levels: Floats) -> Floats | None:
+        return self.family.quantiles(levels)
+
+    def update(
+        self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
+    ) -> None:
+        self.family.update(slots, values, inputs, weight, known)
+
+    def update_rows(self, rows: Rows) -> None:
+        _update_rows(self.family, *rows)
+
+    def forget(self, factor: float) -> None:
+        self.family.forget(factor)
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self.family, name).copy() for name in self.family.STATE}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        for name in self.family.STATE:
+            getattr(self.family, name)[...] = state[name]
+
+
+@kernel
+def _draw_many(family: Any, stream: Stream, count: int, size: int) -> Floats:
+    theta = np.empty((count, size))
+    for row in range(count):
+        family.draw(stream, theta[row])
+    return theta
+
+
+@kernel
+def _update_rows(
+    family: Any, starts: Ints, slots: Ints, values: Floats, inputs: Floats, weights: Floats
+) -> None:
+    for row in range(len(weights)):
+        start, stop = starts[row], starts[row + 1]
+        family.update(slots[start:stop], values[start:stop], inputs[row], weights[row], start * 0)

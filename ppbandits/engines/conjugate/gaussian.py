@@ -1,0 +1,190 @@
+"""Linear-Gaussian models, with known noise or with a gamma-distributed precision."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream, Struct, kernel, struct
+from ppbandits.engines.conjugate.factor import absorb_local, absorb_shared, add_multiple, dot, solve
+from ppbandits.engines.conjugate.scalar import GAMMA, draw_gamma
+from ppbandits.engines.conjugate.table import Table
+from ppbandits.errors import DataError
+
+# A row of an affine map: OFFSET + SLOPE * z[LOCAL] + row[SHARED:] @ z[shared]. LOCAL may be -1.
+OFFSET, LOCAL, SLOPE, SHARED = range(4)
+BATCH = 64
+
+
+@struct
+class Noise(Struct):
+    """The outcomes' covariance, in blocks along the diagonal; a Normal's slot is its own block.
+
+    Slots `i` and `j` are in one block if they have the same `first` slot. Their covariance is
+    then row `start[i] + j - first[i]` of the table. `group` is the precision that scales a slot.
+    """
+
+    table: Table
+    first: Ints
+    start: Ints
+    logged: Ints
+    group: Ints
+    correlated: bool
+
+
+@struct
+class Precisions(Struct):
+    """Unknown precisions: their place in θ, their Gamma priors, and the coordinates they scale."""
+
+    entries: Ints
+    kinds: Ints
+    prior: Floats
+    group: Ints
+
+
+@struct
+class LinearGaussian(Struct):
+    """The posterior of standard normals `z`, of which θ and the outcomes' means are affine maps.
+
+    `seen` holds what the data add to each precision's shape and rate.
+    """
+
+    diagonal: Floats
+    rest: Floats
+    root: Floats
+    seen: Floats
+    to_theta: Floats
+    exponentiated: Ints
+    to_means: Table
+    noise: Noise
+    precisions: Precisions
+    point: Floats
+    rows: Floats
+    work: Floats
+
+    STATE: ClassVar = ("diagonal", "rest", "root", "seen")
+
+    @kernel
+    def draw(self, stream: Stream, theta: Floats) -> None:
+        point, generator, precisions = self.point, stream.generator, self.precisions
+        for index in range(len(point)):
+            point[index] = generator.standard_normal()
+        drawn = self.work[: len(self.seen)]
+        for group in range(len(drawn)):
+            shape = precisions.prior[group, 0] + self.seen[group, 0]
+            drawn[group] = draw_gamma(
+                stream, shape, precisions.prior[group, 1] + self.seen[group, 1]
+            )
+        if len(drawn):
+            for index in range(len(point)):
+                point[index] /= math.sqrt(drawn[precisions.group[index]])
+        solve(self.diagonal, self.rest, self.root, point)
+        to_theta, shared, exponentiated = (
+            self.to_theta,
+            point[len(self.diagonal) :],
+            self.exponentiated,
+        )
+        for entry in range(len(theta)):
+            local = int(to_theta[entry, LOCAL])
+            value = to_theta[entry, OFFSET]
+            if local >= 0:
+                value += to_theta[entry, SLOPE] * point[local]
+            if len(shared):
+                value += dot(to_theta[entry, SHARED:], shared)
+            theta[entry] = math.exp(value) if exponentiated[entry] else value
+        for group in range(len(drawn)):
+            is_precision = precisions.kinds[group] == GAMMA
+            theta[precisions.entries[group]] = drawn[group] if is_precision else 1 / drawn[group]
+
+    @kernel
+    def update(
+        self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
+    ) -> None:
+        noise = self.noise
+        design, covariances = self.to_means.at(inputs), noise.table.at(inputs)
+        size, root_weight = len(self.root), math.sqrt(weight)
+        batch = len(slots) if noise.correlated else BATCH
+        space = np.empty((batch, size + 1)) if noise.correlated else self.rows
+        for begin in range(0 if noise.correlated else known, len(slots), batch):
+            part = slots[begin : begin + batch]
+            rows = space[: len(part)]
+            for index, slot in enumerate(part):
+                value, row = values[begin + index], rows[index]
+                variance = 1.0 if noise.correlated else covariances[noise.start[slot], 0]
+                scale = root_weight / math.sqrt(variance)
+                for column in range(size):
+                    row[column] = scale * design[slot, SHARED + column]
+                value = math.log(value) if noise.logged[slot] else value
+                row[size] = scale * (value - design[slot, OFFSET])
+                if not math.isfinite(dot(row, row)):
+                    raise DataError("the outcome's mean or noise is invalid, or it is too large")
+                if design[slot, LOCAL] >= 0:
+                    local, slope = int(design[slot, LOCAL]), scale * design[slot, SLOPE]
+                    absorb_local(self.diagonal, self.rest, local, slope, row)
+            if noise.correlated:
+                _decorrelate(noise, covariances, part, rows)
+                part, rows = part[known:], rows[known:]
+            absorb_shared(self.root, rows, self.work)
+            if len(self.seen):
+                for index, slot in enumerate(part):
+                    self.seen[noise.group[slot], 0] += weight / 2
+                    self.seen[noise.group[slot], 1] += rows[index, size] ** 2 / 2
+
+    @kernel
+    def forget(self, factor: float) -> None:
+        """Shrink the whole precision, then put back the share of the prior that went with it."""
+        kept, restored = math.sqrt(factor), math.sqrt(1 - factor)
+        locals_, size = len(self.diagonal), len(self.root)
+        _scale(self.diagonal, kept)
+        _scale(self.rest.reshape(self.rest.size), kept)
+        _scale(self.root.reshape(self.root.size), kept)
+        _scale(self.seen.reshape(self.seen.size), factor)
+        for begin in range(0, locals_ + size, BATCH):
+            rows = self.rows[: min(BATCH, locals_ + size - begin)]
+            for index in range(len(rows)):
+                for column in range(size + 1):
+                    rows[index, column] = 0
+                if begin + index < locals_:
+                    absorb_local(self.diagonal, self.rest, begin + index, restored, rows[index])
+                else:
+                    rows[index, begin + index - locals_] = restored
+            absorb_shared(self.root, rows, self.work)
+            if len(self.seen):
+                for index in range(len(rows)):
+                    self.seen[self.precisions.group[begin + index], 1] += rows[index, size] ** 2 / 2
+
+    def quantiles(self, levels: Floats) -> Floats | None:
+        local = self.to_theta[:, LOCAL].astype(int)
+        if len(self.root) or len(self.seen) or not np.array_equal(local, np.arange(len(local))):
+            return None
+        point = (self.rest[:, 0] + special.ndtri(levels)[:, None]) / self.diagonal
+        theta = self.to_theta[:, OFFSET] + self.to_theta[:, SLOPE] * point
+        return np.exp(theta, out=theta, where=self.exponentiated.astype(bool))
+
+
+@kernel
+def _decorrelate(noise: Noise, covariances: Floats, slots: Ints, rows: Floats) -> None:
+    """Replace each row by its standardised surprise, given the rows before it."""
+    lower = np.empty((len(slots), len(slots)))
+    for index, slot in enumerate(slots):
+        for earlier in range(index + 1):
+            other, value = slots[earlier], 0.0
+            if noise.first[other] == noise.first[slot]:
+                value = covariances[noise.start[slot] + other - noise.first[slot], 0]
+            value -= dot(lower[index, :earlier], lower[earlier, :earlier])
+            if earlier < index:
+                lower[index, earlier] = value / lower[earlier, earlier]
+                add_multiple(rows[index], -lower[index, earlier], rows[earlier])
+            elif value > 0:
+                lower[index, index] = math.sqrt(value)
+                _scale(rows[index], 1 / lower[index, index])
+            else:
+                raise DataError("the outcome's covariance is not positive definite")
+
+
+@kernel
+def _scale(values: Floats, factor: float) -> None:
+    for index in range(len(values)):
+        values[index] *= factor

@@ -1,0 +1,45 @@
+"""Find the components of a model: how many, their names, and the slots that belong to each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.compile.ops import ViewOp
+from pytensor.tensor.elemwise import Elemwise
+
+from ppbandits.arrays import Ints
+from ppbandits.errors import ModelError
+from ppbandits.graph.functions import Variable, is_random
+from ppbandits.graph.world import World
+
+
+def component_dim(world: World, variables: Sequence[Variable], count: int) -> str | None:
+    """Return the dim that names the components: a variable's own, or one that it inherits."""
+    waiting, seen = list(variables), set()
+    for variable in waiting:
+        dims = world.model.named_vars_to_dims.get(variable.name) or [None]
+        if dims[0] is not None and world.shape_of(variable)[0] == count:
+            return str(dims[0])
+        node = variable.owner
+        if node and (isinstance(node.op, Elemwise | ViewOp) or is_random(variable)):
+            parents = [v for v in node.inputs if getattr(v, "ndim", 0) == 1 and v not in seen]
+            seen.update(parents)
+            waiting += parents
+    return None
+
+
+def component_slots(world: World, name: str, dim: str | None, count: int) -> Ints | None:
+    """Return an outcome's slots with the components first, or None if it is seen whole."""
+    shape, place = world.shapes[name], world.outcomes.slices[name]
+    dims: Sequence[Any] = world.model.named_vars_to_dims.get(name) or [None] * len(shape)
+    if dim is not None and dim in dims:
+        axis = list(dims).index(dim)
+    elif (shape[:1] == (count,) and None in (dim, dims[0])) or (shape[:1] == (count,) and world.model.coords[dims[0]] == world.model.coords[dim]):
+        axis = 0
+    elif shape[:1] == (count,) and set(world.model.coords[dims[0]] or ()) == set(
+        world.model.coords[dim] or [None]
+    ):
+        raise ModelError(f"the dims {dim!r} and {dims[0]!r} order the same labels differently")
+    else:
+        return None
+    return np.moveaxis(np.arange(place.start, place.stop).reshape(shape), axis, 0)
