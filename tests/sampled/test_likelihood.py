@@ -6,13 +6,13 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from ppbandits.engines.protocol import Rows
 from ppbandits.errors import DataError
 from ppbandits.graph.functions import interpret
 from ppbandits.graph.gather import Gather
 from ppbandits.graph.likelihood import RowLikelihood
 from ppbandits.graph.logp import log_density
 from ppbandits.graph.roles import read_model
+from tests.sampled.support import rows_of
 
 SCALES = np.array([0.5, 1.0, 2.0])
 OUTCOMES = {
@@ -29,14 +29,6 @@ OUTCOMES = {
     ),
     "invalid": lambda m: pm.Normal.dist(0, m),
 }
-
-
-def rows_of(*rows, inputs=None):
-    starts = np.cumsum([0, *map(len, rows)])
-    slots = np.array([slot for row in rows for slot in row], dtype=np.int64)
-    values = np.array([value for row in rows for value in row.values()], dtype=float)
-    inputs = np.empty((len(rows), 0)) if inputs is None else np.array(inputs, dtype=float)
-    return Rows(starts, slots, values, inputs, np.ones(len(rows)))
 
 
 @pytest.mark.parametrize("name", OUTCOMES)

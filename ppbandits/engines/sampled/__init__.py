@@ -1,0 +1,33 @@
+"""Engines that follow the posterior of any model by Markov chains or by weighted particles."""
+
+from ppbandits.engines.protocol import Plan
+from ppbandits.engines.sampled.start import Starter
+from ppbandits.graph.modes import roughness
+from ppbandits.graph.world import World
+
+# Beyond this many entries of θ, reweighting every particle each round costs too much.
+_MAX_WEIGHTED_SIZE = 100
+
+
+def plan(world: World, name: str = "auto", *, effort: int = 1) -> Plan:
+    """Choose between "smc" and "mcmc". Nothing is compiled until the first engine starts.
+
+    `effort` multiplies the work of each draw. It serves to check that the default is enough.
+    """
+    cause = roughness(world)
+    if name != "auto":
+        reason = "It was asked for by name."
+    elif cause is None:
+        name = "mcmc"
+        reason = "The posterior is smooth and should have one mode, so Markov chains can follow it."
+    elif world.theta.size <= _MAX_WEIGHTED_SIZE:
+        name = "smc"
+        reason = f"Weighted particles can keep several modes, which {cause} may create."
+    else:
+        name = "mcmc"
+        reason = (
+            f"θ has {world.theta.size:,} entries, so Markov chains are used for as long as they "
+            f"agree, although {cause} may create several modes."
+        )
+    starter = Starter(world, rough=cause is not None, weighted=name == "smc", effort=effort)
+    return Plan(name, reason, starter)

@@ -1,0 +1,188 @@
+"""The engine behind both "mcmc" and "smc". They differ in whether the points carry weights."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream
+from ppbandits.engines.protocol import Draws, Engine, Rows
+from ppbandits.engines.sampled import weights
+from ppbandits.engines.sampled.mixing import measure
+from ppbandits.engines.sampled.population import NO_TRACE, Population
+from ppbandits.engines.sampled.settling import failure
+from ppbandits.engines.sampled.swarm import DISCOVERED, EVALUATIONS, UPDATES, VISITS
+from ppbandits.engines.sampled.table import Table
+from ppbandits.engines.sampled.tempering import absorb, stir
+from ppbandits.engines.sampled.visits import (
+    FITS,
+    REVIEW_AFTER,
+    USELESS,
+    follow,
+    is_due,
+    is_upset,
+    visit,
+)
+
+_ANY_ROWS: Ints = np.empty((0, 0), dtype=np.int64)
+_GAIN = 0.04
+_LOOK_CHAINS = 4
+_MAX_RETUNES = 8
+
+
+class SampledEngine(Engine):
+    def __init__(self, population: Population) -> None:
+        self._population = population
+        self._size = population.setup.density.world.theta.size
+
+    def draw(self) -> Floats:
+        return self.draw_many(1)[0]
+
+    def draw_many(self, count: int) -> Floats:
+        population, thetas = self._population, np.empty((count, self._size))
+        rest, retunes = thetas, 0
+        while True:
+            swarm, table = population.swarm, population.table
+            extra = (population.setup.effort - 1) * swarm.repeats
+            made = visit(
+                swarm, table.floats, table.ints, population.stream, _ANY_ROWS, extra, _GAIN, rest,
+                NO_TRACE,
+            )  # fmt: skip
+            if made == len(rest):
+                return thetas
+            rest, retunes = rest[made:], 0 if made else retunes + 1
+            if retunes > _MAX_RETUNES:
+                raise failure(population, "tuning does not last for a single draw")
+            with self._all_or_nothing():
+                _review(population)
+
+    def look(self, count: int, stream: Stream) -> Draws:
+        twin, length = self._population.clone(stream), math.ceil(max(count, 1) / _LOOK_CHAINS)
+        with SampledEngine(twin)._all_or_nothing():
+            for _ in range(_MAX_RETUNES):
+                thetas = _survey(twin, _LOOK_CHAINS * length, self._size)
+                if _is_sound(twin):
+                    return Draws(thetas.reshape(_LOOK_CHAINS, length, -1), independent=False)
+                _review(twin, harder=True)
+            raise failure(twin, "its draws fail the test of mixing again and again")
+
+    def update(
+        self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
+    ) -> None:
+        population = self._population
+        if population.swarm.weighted:
+            self._absorb(population.setup.nothing.with_row(slots, values, inputs, weight, known))
+        else:
+            self._follow(population.table.with_row(slots, values, inputs, weight, known))
+
+    def update_rows(self, rows: Rows) -> None:
+        population = self._population
+        new = Table.from_rows(population.setup.density, rows)
+        with self._all_or_nothing():
+            for piece in new.pieces(population.stream.generator):
+                if population.swarm.weighted:
+                    self._absorb(piece)
+                else:
+                    self._follow(population.table.joined(piece))
+
+    def _follow(self, table: Table) -> None:
+        population = self._population
+        old, population.table = population.table, table
+        verdict = follow(population.swarm, table.floats, table.ints, population.tuned_at)
+        if verdict != FITS:
+            with self._all_or_nothing(old):
+                stir(population, shaken=verdict == USELESS)
+
+    def _absorb(self, new: Table) -> None:
+        population = self._population
+        with self._all_or_nothing():
+            population.swarm.counters[UPDATES] += 1
+            absorb(population, new)
+            if is_due(population.swarm, population.tuned_at):
+                stir(population)
+
+    def forget(self, factor: float) -> None:
+        population = self._population
+        swarm = population.swarm
+        population.table = population.table.discounted(factor)
+        population.faded *= factor
+        # Forgetting widens the posterior, which neither weights nor gradients show reliably.
+        sudden = factor < 0.5
+        due = population.faded < 0.25 and swarm.counters[UPDATES] > population.tuned_at + 64
+        if swarm.weighted:
+            swarm.log_weights[:] += (factor - 1) * swarm.likelihoods
+            swarm.log_weights[:] -= swarm.log_weights.max(axis=0)
+            swarm.likelihoods[:] *= factor
+            due = due or weights.effective_size(swarm.log_weights) < population.count / 2
+        else:
+            swarm.shrinks[:] = (1 - factor + factor / swarm.shrinks**2) ** -0.5
+        if sudden or due:
+            with self._all_or_nothing():
+                stir(population, astray=sudden)
+
+    def checkpoint(self) -> Callable[[], None]:
+        population = self._population
+        fields, memory = vars(population).copy(), population.swarm.memory.copy()
+
+        def undo() -> None:
+            vars(population).update(fields)
+            population.swarm.memory[:] = memory
+
+        return undo
+
+    def state(self) -> dict[str, Any]:
+        return self._population.state()
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._population.restore(state)
+
+    @contextmanager
+    def _all_or_nothing(self, table: Table | None = None) -> Iterator[None]:
+        """Run a longer piece of work, which must not leave half-tempered points behind."""
+        undo = self.checkpoint()
+        self._population.swarm.counters[EVALUATIONS] = 0
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except BaseException:
+            undo()
+            self._population.table = table or self._population.table
+            raise
+
+
+def _is_sound(population: Population) -> bool:
+    mixing = measure(population)
+    return mixing.passes or (not population.mixed and mixing.stepping and not mixing.discovered)
+
+
+def _review(population: Population, *, harder: bool = False) -> None:
+    """Judge the draws since the last review, and tune again unless they were sound."""
+    swarm = population.swarm
+    if harder or swarm.counters[VISITS] >= REVIEW_AFTER:
+        if not is_upset(swarm) and _is_sound(population):
+            population.clear_sums()
+            return
+        mixing = measure(population)
+        if mixing.stepping and not mixing.discovered:
+            population.rebuild(repeats=2 * swarm.repeats + 1)
+    stir(population, astray=bool(swarm.counters[DISCOVERED]))
+    population.clear_sums()
+
+
+def _survey(population: Population, count: int, size: int) -> Floats:
+    """Draw from all points by their weights. Draws from one family stay side by side."""
+    swarm, table, stream = population.swarm, population.table, population.stream
+    if not swarm.weighted:
+        population.sweep(1, _GAIN)  # the chains catch up with the latest rows
+    rows, thetas = (
+        weights.resample(swarm.log_weights, count, stream.generator),
+        np.empty((count, size)),
+    )
+    if not swarm.weighted:
+        rows[:] = rows[:, :1]
+    population.clear_sums()
+    visit(swarm, table.floats, table.ints, stream, rows, 1, _GAIN / 4, thetas, NO_TRACE)
+    return thetas

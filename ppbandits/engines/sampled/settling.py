@@ -1,0 +1,162 @@
+"""Tune the moves under a fixed posterior, and make them until the points have mixed."""
+
+import math
+
+import numpy as np
+
+from ppbandits.arrays import Bools, Floats
+from ppbandits.engines.sampled import metric
+from ppbandits.engines.sampled.centring import recentre
+from ppbandits.engines.sampled.mixing import Mixing, is_steady, measure, mixed_blocks
+from ppbandits.engines.sampled.population import PARTICLES, Population
+from ppbandits.engines.sampled.swarm import EVALUATIONS, TRAJECTORIES, UPDATES
+from ppbandits.errors import DataError, InferenceError
+
+_GAIN = 0.12
+_MAX_PASSES = 30
+_SAMPLES = 64
+# The work that one call may take, in evaluations of a small model's density.
+_BUDGET = 4e7
+
+
+def failure(population: Population, cause: str) -> InferenceError:
+    name = population.setup.density.names[measure(population).renewals.argmin()]
+    return InferenceError(
+        f"the sampled posterior cannot be trusted: {cause}. {str(name)!r} mixes worst. Give it a "
+        "tighter prior, break any symmetry in it (with an ordered transform, say), or sum out "
+        "discrete variables (with pm.Mixture, say). agent.to_pymc() shows the same posterior to "
+        "pm.sample"
+    )
+
+
+def settle(population: Population, *, shaken: bool = False, astray: bool = False) -> bool:
+    """Tune and move equally weighted points. Return whether they reached a steady state.
+
+    `shaken` says that the old tuning is of no use, and `astray` that the points are no sample of
+    the posterior. `population.mixed` tells afterwards whether the points forget where they were.
+    """
+    astray = revive(population) or astray
+    if shaken or astray:
+        _refit(population, population.swarm.points, population.refresh().gradients, None)
+    # Chains are too few to tune on without a trace.
+    tuned = shaken and population.count >= _SAMPLES
+    repeats, last_worst, tries = max(1, population.swarm.repeats * 3 // 4), 0.0, 0
+    for passes in range(1, _MAX_PASSES + 1):
+        before, spreads = population.refresh().logps, population.swarm.spreads
+        points, gradients, logps = _trace(population, repeats, astray)
+        mixing = measure(population)
+        steady = is_steady(before, logps) and mixing.stepping and not mixing.discovered
+        if astray:
+            steady = steady and passes > 2 and (metric.spreads(points) < 1.5 * spreads).all()
+        if steady and tuned:
+            tries += 1
+            if mixing.passes or _is_hopeless(population, mixing, last_worst, tries):
+                _record(population, mixing)
+                return True
+            repeats, last_worst = _more_repeats(population, mixing), mixing.worst
+        _check_budget(population)
+        _refit(population, points, gradients, _reach(population, mixing))
+        tuned = True
+    population.mixed = False
+    return False
+
+
+def _trace(population: Population, repeats: int, long: bool) -> tuple[Floats, Floats, Floats]:
+    """Return the points and gradients of a few sweeps, and the log densities of the last."""
+    if repeats != population.swarm.repeats:
+        population.rebuild(repeats=repeats)
+    samples = max(_SAMPLES, 4 * len(population.swarm.directions))
+    least = 1 if population.count > PARTICLES else 4 if long else 2
+    trace = population.sweep(max(least, math.ceil(samples / population.count)), _GAIN)
+    size = population.swarm.points.shape[1]
+    flat = trace.reshape(-1, trace.shape[2])
+    return flat[:, :size], flat[:, size : 2 * size], trace[-1, :, 2 * size :]
+
+
+def _max_repeats(population: Population) -> int:
+    return 64 if population.swarm.jumps else 16
+
+
+def _more_repeats(population: Population, mixing: Mixing) -> int:
+    repeats = population.swarm.repeats
+    factor = 2 if mixing.worst < 0.7 * mixing.wanted else 1.4
+    return min(math.ceil(factor * repeats), _max_repeats(population))
+
+
+def _is_hopeless(population: Population, mixing: Mixing, last_worst: float, tries: int) -> bool:
+    """Whether more transitions would not help, as between separate modes."""
+    room = _max_repeats(population) / population.swarm.repeats
+    if population.count > PARTICLES:
+        return population.swarm.repeats > 1 and (mixing.worst < 0.3 or tries > 1)
+    stalled = mixing.worst < min(1.2 * last_worst, 0.5 * mixing.wanted) and room < 8
+    return tries > 2 and (room <= 1 or mixing.worst * room < 0.5 * mixing.wanted or stalled)
+
+
+def _record(population: Population, mixing: Mixing) -> None:
+    swarm = population.swarm
+    population.mixed = mixing.passes
+    swarm.families[:, mixed_blocks(population, mixing)] = np.arange(population.count)[:, None]
+    population.faded, population.tuned_at = 1.0, swarm.counters[UPDATES]
+    if mixing.passes:
+        population.clear_sums()
+
+
+def _reach(population: Population, mixing: Mixing) -> Floats | None:
+    trajectories = population.swarm.counters[TRAJECTORIES]
+    known = mixing.stepping and trajectories
+    return np.sqrt(population.swarm.travelled / (2 * trajectories)) if known else None
+
+
+def _refit(population: Population, points: Floats, gradients: Floats, reach: Floats | None) -> None:
+    moved = recentre(population, points, gradients)
+    if moved is not None:
+        points, gradients, reach = moved, population.evaluate(moved).gradients, None
+    tuning = metric.fit(population.setup.density, points, gradients, population.tuning, reach)
+    population.rebuild(tuning)
+    # A step that collapsed under the old tuning would take long to grow back.
+    population.swarm.steps[:] = np.maximum(population.swarm.steps, 0.02)
+
+
+def _check_budget(population: Population) -> None:
+    cost = 1 + len(population.swarm.here) / 50 + min(population.table.size, 20_000) / 200
+    if population.swarm.counters[EVALUATIONS] * cost > _BUDGET:
+        raise failure(population, "the sampler used up its budget of work")
+
+
+def revive(population: Population) -> bool:
+    """Replace the points that are impossible. Return whether there were any."""
+    alive = population.evaluate().logps > -np.inf
+    if alive.all():
+        return False
+    if not alive.any(axis=0).all():
+        alive = _search(population, alive)
+    population.swarm.log_weights[:] = np.where(alive, 0, -np.inf)
+    population.resample(population.count)
+    return True
+
+
+def _search(population: Population, alive: Bools) -> Bools:
+    """Look for possible points: among prior draws, and ever further from the present ones."""
+    swarm, density, rng = population.swarm, population.setup.density, population.stream.generator
+    size, batch = len(swarm.here), 1024
+    for attempt in range(max(2, 48_000 // max(population.table.size, 1000))):
+        if attempt == 1:
+            candidates = density.prior_points(rng, batch)
+        else:
+            near = np.maximum(swarm.spreads, 1e-300)
+            distances = near * (2 + 30 * swarm.spans / near) ** rng.random((batch, 1))
+            changed = rng.random((batch, size)) < float(size) ** -rng.integers(2, size=(batch, 1))
+            shifts = changed * distances * rng.standard_normal((batch, size))
+            shifts[:, density.discrete] = shifts[:, density.discrete].round()
+            candidates = swarm.points[rng.integers(population.count, size=batch)] + shifts
+        possible = population.evaluate(candidates).logps > -np.inf
+        for block in np.flatnonzero(possible.any(axis=0) & ~alive.any(axis=0)):
+            columns = slice(swarm.starts[block], swarm.starts[block + 1])
+            found = candidates[possible[:, block], columns][: population.count]
+            swarm.points[: len(found), columns], alive[: len(found), block] = found, True
+        if alive.any(axis=0).all():
+            return alive
+    raise DataError(
+        "what was observed is impossible under the model: no value of θ was found that allows it "
+        "together with the earlier outcomes. Correct the outcome, or widen the model's support"
+    )

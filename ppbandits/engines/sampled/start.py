@@ -1,0 +1,81 @@
+"""Compile a world's density once, and start engines at its prior."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+
+from ppbandits.compiled import Stream
+from ppbandits.engines.sampled.engine import SampledEngine
+from ppbandits.engines.sampled.metric import spreads
+from ppbandits.engines.sampled.population import PARTICLES, Population, Setup
+from ppbandits.engines.sampled.table import Table
+from ppbandits.engines.sampled.tempering import restart, stir
+from ppbandits.errors import DataError, InferenceError, ModelError
+from ppbandits.graph.density import Density
+from ppbandits.graph.world import World
+
+_FRESHENING_SWEEPS = 4
+
+
+class Starter:
+    """The first call tunes the moves at the prior, from a fixed seed. Every engine reuses that."""
+
+    def __init__(self, world: World, *, rough: bool, weighted: bool, effort: int) -> None:
+        self._world = world
+        self._options = {"rough": rough, "weighted": weighted}
+        self._effort = effort
+        self._prior: Population | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, stream: Stream) -> SampledEngine:
+        with self._lock:
+            if self._prior is None:
+                self._prior = self._tune()
+        population = self._prior.clone(stream)
+        if not (self._world.prior_is_forward and _redraw(population)):
+            population.sweep(_FRESHENING_SWEEPS, 0.0)
+        population.clear_sums()
+        return SampledEngine(population)
+
+    def _tune(self) -> Population:
+        density, stream = Density(self._world), Stream.seeded(0)
+        points = density.prior_points(stream.generator, PARTICLES)
+        with np.errstate(all="ignore"):
+            spans = 4 * spreads(np.nan_to_num(points, posinf=1e3, neginf=-1e3))
+            spans = np.where(density.discrete, np.ptp(points, axis=0), spans)
+            spans = np.where(spans > 0, spans, 1.0)
+            setup = Setup(
+                density, spans, Table.empty(density), effort=self._effort, **self._options
+            )
+            setup = replace(setup, rough=setup.rough or not density.smooth)
+            table = Table.empty(density, knowledge=float(bool(self._world.knowledge)))
+            prior = Population.at(setup, stream, table, points, setup.blank_tuning(points))
+            try:
+                restart(prior, table)
+                if self._world.knowledge and prior.mixed:
+                    stir(prior, astray=True)  # points never stop spreading under an improper prior
+            except DataError as error:
+                raise ModelError(
+                    "the prior is impossible: no value of the variables satisfies its potentials, "
+                    "observed variables and transforms. Remove or relax one of them"
+                ) from error
+            except InferenceError as error:
+                raise ModelError(
+                    "the prior cannot be sampled, and may be improper. Check that its potentials "
+                    f"leave a finite total probability. In detail, {error}"
+                ) from error
+        return prior
+
+
+def _redraw(population: Population) -> bool:
+    """Replace the points by exact draws from the prior, unless they have other coordinates."""
+    swarm = population.swarm
+    if swarm.centring.any():
+        return False
+    points = population.setup.density.prior_points(population.stream.generator, population.count)
+    # A draw can round to the edge of its support.
+    possible = population.evaluate(points).logps > -np.inf
+    np.copyto(swarm.points, points, where=np.repeat(possible, np.diff(swarm.starts), axis=1))
+    population.refresh()
+    return True

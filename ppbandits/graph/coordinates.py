@@ -1,0 +1,148 @@
+"""The unconstrained coordinates in which each variable of θ is sampled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import Interval, Ordered
+from pymc.logprob.transforms import ChainedTransform, CircularTransform
+from pytensor.gradient import disconnected_grad
+
+from ppbandits.graph.functions import Variable
+from ppbandits.graph.logp import given, log_density, parameters
+from ppbandits.graph.world import World, static_shape
+
+# The standard member of each family whose last two parameters are a location and a scale.
+_STANDARD: dict[str, Callable[..., Variable]] = {
+    "normal": lambda: pm.Normal.dist(0, 1),
+    "lognormal": lambda: pm.Normal.dist(0, 1),
+    "multivariate_normal": lambda: pm.Normal.dist(0, 1),
+    "laplace": lambda: pm.Laplace.dist(0, 1),
+    "logistic": lambda: pm.Logistic.dist(0, 1),
+    "cauchy": lambda: pm.Cauchy.dist(0, 1),
+    "t": lambda nu: pm.StudentT.dist(nu, mu=0, sigma=1),
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One variable, as a function of the symbol `point` and of the variables before it."""
+
+    point: Variable
+    value: Variable
+    logps: list[Variable]  # their sum is the prior's log density at `point`
+    drawn: Variable  # `point` for a forward draw of the model, with no centring
+    discrete: bool = False
+    # Where the centring is free: two symbols and two expressions, all shaped like `point`.
+    centring: Variable = None
+    log_unit: Variable = None
+    location: Variable = None
+    log_scale: Variable = None
+
+
+def charts(world: World) -> dict[Variable, Chart]:
+    found: dict[Variable, Chart] = {}
+    for variable in world.theta.variables:
+        distribution = given(variable, {parent: chart.value for parent, chart in found.items()})
+        if not variable.dtype.startswith("float"):
+            found[variable] = _discrete(world, variable, distribution)
+        elif _is_funnel(world, variable):
+            found[variable] = _partly_centred(world, variable, distribution)
+        else:
+            found[variable] = _transformed(world, variable, distribution)
+    return found
+
+
+def values_of(found: Mapping[Variable, Chart]) -> dict[Variable, Variable]:
+    return {variable: chart.value for variable, chart in found.items()}
+
+
+def _symbol(variable: Variable, shape: tuple[int, ...]) -> Variable:
+    return pt.tensor(variable.name, shape=shape, dtype="float64")
+
+
+def _discrete(world: World, variable: Variable, distribution: Variable) -> Chart:
+    point = _symbol(variable, world.shapes[variable.name])
+    whole = disconnected_grad(point).astype(variable.dtype)
+    logp = log_density(distribution, whole)
+    # A proposal outside the support is refused, but must not be used as an index meanwhile.
+    possible = pt.shape_padright(logp > -np.inf, whole.ndim - logp.ndim)
+    value = pt.switch(possible, whole, support_point(distribution).astype(variable.dtype))
+    return Chart(point, pt.specify_shape(value, point.type.shape), [logp], variable, discrete=True)
+
+
+def _transformed(world: World, variable: Variable, distribution: Variable) -> Chart:
+    transform = world.model.rvs_to_transforms[variable]
+    shape = world.shapes[variable.name]
+    if transform is None:
+        point = _symbol(variable, shape)
+        return Chart(
+            point, point.astype(variable.dtype), [log_density(distribution, point)], variable
+        )
+    if isinstance(transform, CircularTransform):
+        # PyMC unrolls the circle, on which a chain would wander for ever.
+        transform = Interval(-np.pi, np.pi)
+    drawn = transform.forward(_arranged(variable, transform), *variable.owner.inputs)
+    point = _symbol(variable, static_shape(world.model, drawn))
+    value = pt.specify_shape(transform.backward(point, *distribution.owner.inputs), shape)
+    jacobian = transform.log_jac_det(point, *distribution.owner.inputs)
+    logps = [log_density(distribution, value), jacobian]
+    return Chart(point, value.astype(variable.dtype), logps, drawn)
+
+
+def _arranged(variable: Variable, transform: Any) -> Variable:
+    """Sort a draw that must be ordered, so that it can serve as a starting point."""
+    for part in (
+        transform.transform_list if isinstance(transform, ChainedTransform) else [transform]
+    ):
+        if isinstance(part, Ordered):
+            return pt.sort(variable)[..., :: 1 if part.ascending else -1]
+    return variable
+
+
+def _is_funnel(world: World, variable: Variable) -> bool:
+    return (
+        variable.owner.op.name in _STANDARD
+        and type(variable.owner.op).__module__.startswith(("pytensor.", "pymc.distributions.cont"))
+        and not world.is_constrained(variable)
+        and bool(world.parents(parameters(variable)[-1:]))
+    )
+
+
+def _partly_centred(world: World, variable: Variable, distribution: Variable) -> Chart:
+    """Let the sampler choose, entry by entry, between the centred form (1) and the other (0).
+
+    With z the standardised value and c the centring, the coordinate is
+    c location + unit scale^c z.
+    """
+    family, shape = variable.owner.op.name, world.shapes[variable.name]
+    point, centring, log_unit = (_symbol(variable, shape) for _ in range(3))
+    *others, location, scale = parameters(distribution)
+    *_, drawn_location, drawn_scale = parameters(variable)
+    residual = (pt.log(variable) if family == "lognormal" else variable) - drawn_location
+    if family == "multivariate_normal":
+        root = pt.linalg.cholesky(scale)
+        scale = pt.diagonal(root, axis1=-2, axis2=-1)
+        drawn_root = pt.linalg.cholesky(drawn_scale)
+        drawn = pt.linalg.solve_triangular(drawn_root, residual, lower=True, b_ndim=1)
+    else:
+        drawn = residual / drawn_scale
+    log_scale = pt.log(scale)
+    standard = (point - centring * location) * pt.exp(-centring * log_scale - log_unit)
+    spread = pt.matvec(root, standard) if family == "multivariate_normal" else scale * standard
+    value = pt.exp(location + spread) if family == "lognormal" else location + spread
+    logp = log_density(_STANDARD[family](*others), standard) - centring * log_scale
+    return Chart(
+        point,
+        pt.specify_shape(value, shape).astype(variable.dtype),
+        [logp],
+        drawn,
+        centring=centring,
+        log_unit=log_unit,
+        location=pt.broadcast_to(location, shape),
+        log_scale=pt.broadcast_to(log_scale, shape),
+    )

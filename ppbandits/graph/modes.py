@@ -1,0 +1,69 @@
+"""Guess, from a model's form, whether its posterior may have several modes or a rough surface."""
+
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot, Max, Min
+
+from ppbandits.graph.functions import Variable
+from ppbandits.graph.world import World
+
+# Distributions, by the name of their operation, that pull their parameters towards one place.
+_PLAIN_OUTCOMES = {
+    *("bernoulli", "beta", "binomial", "categorical", "exponential", "gamma", "gumbel"),
+    *("halfnormal", "laplace", "logistic", "lognormal", "multinomial", "multivariate_normal"),
+    *("negative_binomial", "normal", "poisson", "truncated_normal", "weibull"),
+}
+_PLAIN_PRIORS = _PLAIN_OUTCOMES | {
+    *("dirichlet", "halfcauchy", "halfstudentt", "invgamma", "lkjcorr", "pareto", "triangular"),
+    *("_lkjcholeskycov", "uniform", "wald", "zerosumnormal"),
+}
+_MONOTONE = {
+    *("Add", "Cast", "Erf", "Erfc", "Exp", "Expm1", "Identity", "Log", "Log1p", "Neg", "Second"),
+    *("Sigmoid", "Softplus", "Sqrt", "Sub", "Tanh"),
+}
+_POSITIVE = {"Exp", "Sigmoid", "Softplus", "Sqrt"}
+_MONOTONE_IF_POSITIVE = {"Abs", "Clip", "Pow", "Reciprocal", "Sqr"}
+
+
+def roughness(world: World) -> str | None:
+    """Name the first thing in the model that could split the posterior, if there is one."""
+    for variable in world.knowledge:
+        if variable in world.model.potentials:
+            return f"the potential {variable.name!r}"
+    for variable in world.theta.variables:
+        if not variable.dtype.startswith("float"):
+            return f"the discrete variable {variable.name!r}"
+    members = [*world.theta.variables, *world.outcomes.variables, *world.knowledge]
+    for variable in members:
+        plain = _PLAIN_PRIORS if variable in world.theta.variables else _PLAIN_OUTCOMES
+        if str(variable.owner.op.name).lower() not in plain:
+            return f"the distribution of {variable.name!r}"
+        if _folds(world, variable):
+            return f"the formula for the parameters of {variable.name!r}"
+    return None
+
+
+def _folds(world: World, variable: Variable) -> bool:
+    """Whether distant values of θ could give `variable` the same distribution."""
+    varying = set(world.theta.variables)
+    signed = {parent for parent in varying if world.model.rvs_to_transforms[parent] is None}
+    for node in toposort(variable.owner.inputs, blockers=world.model.basic_RVs):
+        if varying.isdisjoint(node.inputs):
+            continue
+        op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
+        name = type(op.scalar_op).__name__ if isinstance(op, Elemwise) else None
+        signs = sum(part in signed for part in node.inputs)
+        if name in ("Mul", "TrueDiv") or isinstance(op, Dot):
+            folds = signs > 1
+        elif name is not None:
+            folds = name not in _MONOTONE and (signs > 0 or name not in _MONOTONE_IF_POSITIVE)
+        else:
+            folds = isinstance(op, Max | Min) or not type(op).__module__.startswith("pytensor.")
+            folds = folds or type(op).__name__ == "FromFunctionOp"
+        if folds:
+            return True
+        varying.update(node.outputs)
+        if signs and name not in _POSITIVE:
+            signed.update(node.outputs)
+    return False
