@@ -1,6 +1,5 @@
 """An ordinary PyMC model of everything that an agent has seen."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +17,7 @@ from ppbandits.graph.cells import Cells
 from ppbandits.graph.forward import Sampler
 from ppbandits.graph.functions import Variable, depends_on, flatten
 from ppbandits.graph.logp import parameters
-from ppbandits.graph.terms import Term
+from ppbandits.graph.terms import Term, stand_ins
 from ppbandits.graph.world import World, substitute
 
 # Beyond this many observations of one outcome, weighted rows are not written out one by one.
@@ -32,9 +31,11 @@ def conditioned_model(world: World, rows: Rows) -> pm.Model:
     Outcomes that were never seen are left out, as is whatever is computed from an outcome.
     """
     model = _without_outcomes(world)
-    theta = {variable: model[variable.name] for variable in world.theta.variables}
+    # Each density is built on a stand-in, since building it would copy the model's variables.
+    symbols = stand_ins(world.theta)
+    theta = {symbol: model[symbol.name] for symbol in symbols.values()}
     for outcome in world.outcomes.variables:
-        term = Term(world, outcome, theta)
+        term = Term(world, outcome, symbols)
         cells, _ = term.cells(rows)
         whole = (cells.weights % 1 == 0) & (cells.weights.sum() <= _MAX_REPEATED)
         repeated = np.repeat(np.flatnonzero(whole), cells.weights[whole].astype(int))
@@ -43,12 +44,15 @@ def conditioned_model(world: World, rows: Rows) -> pm.Model:
                 _observe(model, term, theta, _chosen(cells, repeated))
             if not whole.all():
                 rest = _symbolic(_chosen(cells, np.flatnonzero(~whole)))
-                pm.Potential(f"{term.name}_weighted", rest.weights * term.cell_logp(rest))
+                (logp,) = substitute([rest.weights * term.cell_logp(rest)], theta)
+                pm.Potential(f"{term.name}_weighted", logp)
     return model
 
 
 def _without_outcomes(world: World) -> pm.Model:
-    plain = copy.copy(world.model)
+    # PyMC copies no model that has initial values, so it is shown a view without them.
+    plain = object.__new__(type(world.model))
+    vars(plain).update(vars(world.model))
     plain.rvs_to_initial_values = dict.fromkeys(plain.rvs_to_initial_values)
     graph, twins = fgraph_from_model(plain)
     outcomes = [twins[outcome] for outcome in world.outcomes.variables]
@@ -76,8 +80,10 @@ def _observe(model: Any, term: Term, theta: Mapping[Variable, Variable], cells: 
         model.add_coord(dim, np.arange(length))
     op, symbolic = term.distribution.owner.op, _symbolic(cells)
     if isinstance(op, RandomVariable) and not (term.multivariate or isinstance(op, CustomDistRV)):
-        picked = map(term.gather(symbolic), parameters(term.distribution))
-        model.register_rv(op(*picked, size=len(observed)), term.name, observed=observed, dims=dims)
+        picked = substitute([*map(term.gather(symbolic), parameters(term.distribution))], theta)
+        rng = pt.random.shared_rng(seed=None)
+        variable = op.make_node(rng, observed.shape, *picked).default_output()
+        model.register_rv(variable, term.name, observed=observed, dims=dims)
         return
     flat = pt.vector("theta", shape=(term.world.theta.size,), dtype="float64")
     own = Term(term.world, term.world.model[term.name], term.world.theta.symbolic(flat))

@@ -60,9 +60,7 @@ def localise(expressions: Sequence[Variable]) -> list[Variable]:
 
 
 @node_rewriter([CheckParameterValue])
-def _check_each_entry(graph: FunctionGraph, node: Variable) -> list[Variable] | None:
-    if not node.op.can_be_replaced_by_ninf:
-        return None
+def _check_each_entry(graph: FunctionGraph, node: Variable) -> list[Variable]:
     logp, *checks = node.inputs
     result = logp
     for condition in _conditions(checks):

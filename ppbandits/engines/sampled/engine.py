@@ -9,7 +9,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
-from ppbandits.engines.protocol import Draws, Engine, Rows
+from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.mixing import measure
 from ppbandits.engines.sampled.population import NO_TRACE, Population
@@ -29,7 +29,6 @@ from ppbandits.engines.sampled.visits import (
 
 _ANY_ROWS: Ints = np.empty((0, 0), dtype=np.int64)
 _GAIN = 0.04
-_LOOK_CHAINS = 4
 _MAX_RETUNES = 8
 
 
@@ -60,12 +59,12 @@ class SampledEngine(Engine):
                 _review(population)
 
     def look(self, count: int, stream: Stream) -> Draws:
-        twin, length = self._population.clone(stream), math.ceil(max(count, 1) / _LOOK_CHAINS)
+        twin, length = self._population.clone(stream), math.ceil(max(count, 1) / CHAINS)
         with SampledEngine(twin)._all_or_nothing():
             for _ in range(_MAX_RETUNES):
-                thetas = _survey(twin, _LOOK_CHAINS * length, self._size)
+                thetas = _survey(twin, CHAINS * length, self._size)
                 if _is_sound(twin):
-                    return Draws(thetas.reshape(_LOOK_CHAINS, length, -1), independent=False)
+                    return Draws(thetas.reshape(CHAINS, length, -1), independent=False)
                 _review(twin, harder=True)
             raise failure(twin, "its draws fail the test of mixing again and again")
 

@@ -26,7 +26,7 @@ from ppbandits.engines.sampled.visits import visit
 from ppbandits.graph.cells import Cells
 from ppbandits.graph.density import Density
 
-CHAINS = 16
+UNWEIGHTED = 16
 PARTICLES = 128
 NO_TRACE: Floats = np.empty((0, 0))
 _OPTIONS = ("jumps", "weighted", "repeats")

@@ -4,7 +4,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats
 from ppbandits.engines.sampled import weights
-from ppbandits.engines.sampled.population import CHAINS, PARTICLES, Population
+from ppbandits.engines.sampled.population import PARTICLES, UNWEIGHTED, Population
 from ppbandits.engines.sampled.settling import failure, settle
 from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
@@ -71,7 +71,7 @@ def _is_diverse(population: Population) -> bool:
 def _shrink(population: Population) -> None:
     """Return to the usual number of points, once they mix."""
     setup = population.setup
-    count = PARTICLES if setup.weighted else CHAINS
+    count = PARTICLES if setup.weighted else UNWEIGHTED
     if population.mixed and population.count != count:
         jumps = setup.weighted or setup.rough
         population.resample(count, weighted=setup.weighted)
