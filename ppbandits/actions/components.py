@@ -1,0 +1,137 @@
+"""What the action sets over components share: reading an action, and calling a kernel."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream, kernel
+from ppbandits.errors import ActionError
+from ppbandits.labels import Labels
+
+
+class ComponentSolver(Solver):
+    """A solver whose actions list distinct components."""
+
+    def __init__(self, labels: Labels, minimize: bool, width: int) -> None:
+        self.labels = labels
+        self.minimize = minimize
+        self.width = width
+        # A component costs `sign * score`, so every oracle minimises.
+        self.sign = 1.0 if minimize else -1.0
+
+    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+        choice = np.array([self.labels.find(label) for label in members(action)], dtype=np.int64)
+        self.check(choice, situation)
+        return choice
+
+    def check(self, choice: Ints, situation: Situation) -> None:
+        """Raise `ActionError` unless `choice` is an action of this set."""
+        seen: set[int] = set()
+        for index in choice.tolist():
+            if index in seen:
+                raise ActionError(f"the action lists {self.labels[index]!r} twice; list it once")
+            if situation.available is not None and not situation.available[index]:
+                raise ActionError(f"the action uses {self.labels[index]!r}, which is not available")
+            seen.add(index)
+
+    def open_components(self, situation: Situation) -> Ints:
+        if situation.available is None:
+            return np.arange(len(self.labels))
+        return np.flatnonzero(situation.available)
+
+    def close(self, scores: Floats, situation: Situation) -> Floats:
+        """Return the scores as kernels take them, with an infinite cost where not available."""
+        scores = np.ascontiguousarray(scores, dtype=np.float64)
+        if scores.shape[-1] != len(self.labels.values):
+            raise ActionError(f"got {scores.shape[-1]} scores for {len(self.labels)} components")
+        if situation.available is None:
+            return scores
+        return np.where(situation.available, scores, self.sign * np.inf)
+
+    def rows(self, choices: Iterable[Sequence[int]], limit: int) -> Ints | None:
+        """Return `choices` as rows padded with -1, or None if there are more than `limit`."""
+        listed = list(islice(choices, limit + 1))
+        if len(listed) > limit:
+            return None
+        rows = np.full((len(listed), self.width), -1)
+        sizes = np.fromiter(map(len, listed), np.int64)
+        rows[np.arange(self.width) < sizes[:, None]] = np.fromiter(chain(*listed), np.int64)
+        return rows
+
+    def fingerprint(self, kind: str, *content: Any) -> str:
+        return fingerprint(kind, self.minimize, self.labels.values, *content)
+
+
+class KernelSolver(ComponentSolver):
+    """A solver whose oracle is a struct, as `Solver.kernel` describes."""
+
+    def kernel_for(self, situation: Situation) -> Any:
+        """Return this round's kernel, or raise `ActionError` if plainly no action is open."""
+        return self.kernel
+
+    def failure(self, scores: Floats, situation: Situation) -> ActionError:
+        """Explain why the kernel returned -1 for `scores`, which `close` has prepared."""
+        return ActionError("no action has a finite score; check the scores and `available`")
+
+    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
+        scores = self.close(scores, situation)
+        choice = np.empty(self.width, np.int64)
+        count = solve_one(self.kernel_for(situation), scores, stream, choice)
+        if count < 0:
+            raise self.failure(scores, situation)
+        return choice[:count]
+
+    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
+        scores = self.close(scores, situation)
+        choices = np.empty((len(scores), self.width), np.int64)
+        solved = _solve_rows(self.kernel_for(situation), scores, stream, choices)
+        if solved < len(scores):
+            raise self.failure(scores[solved], situation)
+        return choices
+
+
+@kernel
+def solve_one(oracle: Any, scores: Floats, stream: Stream, choice: Ints) -> int:
+    # Through this wrapper, the method is compiled once for Python and for other kernels.
+    return oracle.solve(scores, stream, choice)
+
+
+@kernel
+def _solve_rows(oracle: Any, scores: Floats, stream: Stream, choices: Ints) -> int:
+    for row in range(len(scores)):
+        count = oracle.solve(scores[row], stream, choices[row])
+        if count < 0:
+            return row
+        for place in range(count, choices.shape[1]):
+            choices[row, place] = -1
+    return len(scores)
+
+
+def members(action: Any) -> list[Any]:
+    """Return the entries of any container. A bare label counts as one entry."""
+    if isinstance(action, np.ndarray):
+        action = action.tolist()
+    if isinstance(action, str | bytes) or not isinstance(action, Iterable):
+        return [action]
+    return list(action)
+
+
+def fingerprint(kind: str, *content: Any) -> str:
+    """Return a solver's identity. Saved agents hold it, so its form must never change."""
+    text = json.dumps(content, default=stable_text, separators=(",", ":"))
+    return f"{kind}:{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+
+def stable_text(value: Any) -> str:
+    """Return `str(value)`, but free of NumPy's type names and of the process's hash seed."""
+    if isinstance(value, frozenset):
+        return "{" + ", ".join(sorted(map(stable_text, value))) + "}"
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(stable_text, value)) + ")"
+    return str(value)

@@ -1,0 +1,174 @@
+"""Actions that are routes through a graph."""
+
+import copy
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from ppbandits.actions.components import KernelSolver, solve_one, stable_text
+from ppbandits.actions.edges import GraphSet, GraphSolver
+from ppbandits.actions.network import Arcs, lay_out
+from ppbandits.actions.protocol import USUAL, Situation, Solver
+from ppbandits.actions.search import BestRoute
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream
+from ppbandits.errors import ActionError, DataError
+from ppbandits.labels import Labels
+
+
+class ShortestPath(GraphSet):
+    """An action is a tuple of edges that lead from `source` to `target`, in travel order.
+
+    Without endpoints, they are read from each round's context, as `source` and `target`.
+    """
+
+    minimizes = True
+
+    def __init__(self, graph: Any, source: Any = None, target: Any = None) -> None:
+        super().__init__(graph)
+        if (source is None) != (target is None):
+            raise ActionError("give both source and target, or neither to read them from contexts")
+        self.source = self.target = None
+        if source is not None:
+            self.source = self.nodes[self.find_node(source, "source")]
+            self.target = self.nodes[self.find_node(target, "target")]
+            if not nx.has_path(self.graph, self.source, self.target):
+                raise _unreachable(self.source, self.target, USUAL)
+
+    def bind(self, labels: Labels, minimize: bool) -> Solver:
+        return PathSolver(self, labels, minimize)
+
+
+class PathSolver(GraphSolver, KernelSolver):
+    """`source` and `target` are indices in `nodes`, or None where `endpoints` must be asked."""
+
+    ordered = True
+
+    def __init__(self, actions: ShortestPath, labels: Labels, minimize: bool) -> None:
+        super().__init__(actions, labels, minimize)
+        self._actions = actions
+        self._arcs = Arcs.along(len(self.nodes), self.tails, self.heads, self.directed)
+        self.source = self.target = None
+        if actions.source is None:
+            self.context_names = ("source", "target")
+            self._network, self._number, self.width = lay_out(self._arcs, None)
+        else:
+            self.source = actions.find_node(actions.source, "source")
+            self.target = actions.find_node(actions.target, "target")
+            ends = self.source, self.target
+            self._network, self._number, self.width = lay_out(self._arcs, ends)
+            self.kernel = BestRoute(self._network, *self._number[list(ends)].tolist(), self.sign)
+
+    def endpoints(self, situation: Situation = USUAL) -> tuple[int, int]:
+        """Return the indices in `nodes` of this round's source and target."""
+        if self.source is not None and self.target is not None:
+            return self.source, self.target
+        if missing := [name for name in self.context_names if name not in situation.context]:
+            raise DataError(
+                f"the route has no fixed endpoints, and the context lacks {missing[0]!r}; "
+                'pass context={"source": ..., "target": ...}'
+            )
+        find = self._actions.find_node
+        return find(situation.context["source"], "source"), find(
+            situation.context["target"], "target"
+        )
+
+    def kernel_for(self, situation: Situation) -> Any:
+        if self.kernel is not None:
+            return self.kernel
+        source, target = self.endpoints(situation)
+        return BestRoute(
+            self._network, int(self._number[source]), int(self._number[target]), self.sign
+        )
+
+    def failure(self, scores: Floats, situation: Situation) -> ActionError:
+        self._open_arcs(situation)
+        # A private copy, since another thread may overwrite the shared scratch space.
+        private = copy.deepcopy(self.kernel_for(situation))
+        network = private.network
+        solve_one(private, scores, Stream.seeded(0), np.empty(self.width, np.int64))
+        arcs = network.via[network.via >= 0]
+        steps = nx.DiGraph(np.c_[network.tail[arcs], network.head[arcs]].tolist())
+        loop = next(nx.simple_cycles(steps), None)
+        if loop is None:
+            return super().failure(scores, situation)
+        cycle = network.component[network.via[loop]]
+        names = ", ".join(map(repr, self.name(cycle[:20]))) + (", ..." if len(cycle) > 20 else "")
+        found = f"the edges {names} form a cycle whose scores sum to {scores[cycle].sum():.4g}"
+        if not self.directed:
+            found += " (an undirected edge can be travelled back and forth)"
+        if self.minimize:
+            return ActionError(
+                f"negative cycle: {found}, so no route is shortest; use a positive prior, such as "
+                "LogNormal, or a `score` clipped at zero"
+            )
+        return ActionError(
+            f"positive cycle: {found}, so no route is longest; maximise on a graph without cycles, "
+            "or keep the scores at or below zero with the prior or a clipped `score`"
+        )
+
+    def _open_arcs(self, situation: Situation) -> Arcs:
+        """Return the arcs on this round's walks, or raise `ActionError` if there is no route."""
+        source, target = self.endpoints(situation)
+        arcs = self._arcs
+        if situation.available is not None:
+            arcs = arcs[situation.available[arcs.component]]
+        arcs = arcs[arcs.on_walks(source, target)]
+        if source != target and not len(arcs.tail):
+            raise _unreachable(self.nodes[source], self.nodes[target], situation)
+        return arcs
+
+    def check(self, choice: Ints, situation: Situation) -> None:
+        super().check(choice, situation)
+        node, target = self.endpoints(situation)
+        visited = {node}
+        for index in choice.tolist():
+            tail, head = int(self.tails[index]), int(self.heads[index])
+            if tail != node and (self.directed or head != node):
+                raise ActionError(
+                    f"the route has reached {self.nodes[node]!r}, which the edge "
+                    f"{self.edges[index]!r} does not leave; list connected edges in travel order"
+                )
+            node = head if tail == node else tail
+            if node in visited:
+                raise ActionError(f"the route visits {self.nodes[node]!r} twice; cut out the loop")
+            visited.add(node)
+        if node != target:
+            raise ActionError(
+                f"the route ends at {self.nodes[node]!r}, not at the target {self.nodes[target]!r}"
+            )
+
+    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
+        ends = self.endpoints(situation)
+        if ends[0] == ends[1]:
+            return self.rows([[]], limit)
+        arcs = self._open_arcs(situation)
+        arcs = arcs[arcs.on_routes(*ends)]
+        if arcs.log_routes(*ends)[0] > np.log(limit + 1):
+            return None
+        return self.rows(arcs.routes(*ends), limit)
+
+    def log_count(self, situation: Situation = USUAL) -> float:
+        ends = self.endpoints(situation)
+        if ends[0] == ends[1]:
+            return 0.0
+        arcs = self._open_arcs(situation)
+        return arcs[arcs.on_routes(*ends)].log_routes(*ends)[1]
+
+    def describe(self) -> str:
+        ends = "between each round's source and target"
+        if self.source is not None:
+            ends = f"from {self._actions.source!r} to {self._actions.target!r}"
+        return f"a route {ends}, in {self.describe_graph()}"
+
+    def identity(self) -> str:
+        ends = () if self.source is None else (self._actions.source, self._actions.target)
+        return self.fingerprint("path", [stable_text(node) for node in ends])
+
+
+def _unreachable(source: Any, target: Any, situation: Situation) -> ActionError:
+    cause = "; check the endpoints and the edges' directions"
+    if situation.available is not None:
+        cause = " over the available edges; make more available"
+    return ActionError(f"the target {target!r} is unreachable from the source {source!r}{cause}")
