@@ -1,16 +1,18 @@
 """Numba plumbing: cached kernels, and classes that Python and compiled code both call."""
 
+import ctypes
 import functools
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
 import numba
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.caching import IndexDataCacheFile
 from numba.experimental import structref
 from numba.extending import intrinsic, overload_method
 
@@ -25,9 +27,32 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
     """
     dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    # Numba would notice an edit to this one file only, and run stale code after any other.
-    dispatcher._cache._cache_file._source_stamp = _source_stamp(function.__module__)
+    folder = dispatcher._cache.cache_path
+    dispatcher._cache._cache_file = _CodeStore(
+        folder, function.__qualname__, _source_stamp(function.__module__)
+    )
     return dispatcher
+
+
+class _CodeStore(IndexDataCacheFile):
+    """Names each file of machine code by what it holds.
+
+    Numba's own index notices edits to one source file only, and two processes that add to it at
+    once can swap each other's entries.
+    """
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(f"{self._version}{self._source_stamp}{key}".encode()).hexdigest()
+        return f"{self._index_name.removesuffix('.nbi')}.{digest[:24]}.nbc"
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        try:
+            return self._load_data(self._name(key))
+        except OSError:
+            return None
 
 
 @functools.cache
@@ -212,6 +237,26 @@ class Stream(Struct):
     @classmethod
     def seeded(cls, seed: Any = None) -> "Stream":
         return cls(np.random.Generator(np.random.SFC64(seed)))
+
+    @classmethod
+    def spawn(cls, rng: Any, count: int) -> list["Stream"]:
+        """Return independent streams from whatever `numpy.random.default_rng` takes."""
+        streams = [cls.seeded(0) for _ in range(count)]
+        cls.reseed(rng, streams)
+        return streams
+
+    @staticmethod
+    def reseed(rng: Any, streams: Sequence["Stream"]) -> None:
+        """Put existing streams where `spawn` would start new ones."""
+        source = np.random.default_rng(rng)
+        for stream in streams:
+            stream.memory[:] = source.bytes(32) + bytes(8)
+
+    @functools.cached_property
+    def memory(self) -> Any:
+        """The 40 bytes of state, to copy and put back in a fraction of a microsecond."""
+        address = self.generator.bit_generator.ctypes.state_address
+        return memoryview((ctypes.c_char * 40).from_address(address)).cast("B")
 
     def words(self) -> Any:
         """Return the generator's whole state, as six unsigned integers."""

@@ -56,6 +56,9 @@ class Solver(ABC):
     ordered = False
     context_names: tuple[str, ...] = ()
     kernel: Any = None
+    ranks = False  # only the order of the scores decides the answer
+    needs_nonnegative = False  # a negative cost can leave the problem with no answer
+    reads_any_context = False  # the context may hold entries that the model does not name
 
     @abstractmethod
     def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:

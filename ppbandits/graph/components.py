@@ -34,12 +34,17 @@ def component_slots(world: World, name: str, dim: str | None, count: int) -> Int
     dims: Sequence[Any] = world.model.named_vars_to_dims.get(name) or [None] * len(shape)
     if dim is not None and dim in dims:
         axis = list(dims).index(dim)
-    elif (shape[:1] == (count,) and None in (dim, dims[0])) or (shape[:1] == (count,) and world.model.coords[dims[0]] == world.model.coords[dim]):
+    elif shape[:1] == (count,) and _same_labels(world, dim, dims[0]):
         axis = 0
-    elif shape[:1] == (count,) and set(world.model.coords[dims[0]] or ()) == set(
-        world.model.coords[dim] or [None]
-    ):
-        raise ModelError(f"the dims {dim!r} and {dims[0]!r} order the same labels differently")
     else:
         return None
     return np.moveaxis(np.arange(place.start, place.stop).reshape(shape), axis, 0)
+
+
+def _same_labels(world: World, dim: str | None, other: str | None) -> bool:
+    if dim is None or other is None:
+        return True
+    ours, theirs = (list(world.model.coords[name] or [name]) for name in (dim, other))
+    if ours != theirs and set(ours) == set(theirs):
+        raise ModelError(f"the dims {dim!r} and {other!r} order the same labels differently")
+    return ours == theirs

@@ -15,7 +15,9 @@ from pytensor.compile.ops import DeepCopyOp, ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor import basic, extra_ops, math, reshape, shape, subtensor
+from pytensor.tensor import basic, extra_ops, math, subtensor
+from pytensor.tensor.reshape import JoinDims, SplitDims
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.exceptions import NotScalarConstantError
@@ -23,7 +25,7 @@ from pytensor.tensor.exceptions import NotScalarConstantError
 from ppbandits.graph.functions import Variable, is_random
 
 _MOVES_FIRST_INPUT = (
-    DimShuffle | shape.Reshape | shape.SpecifyShape | reshape.JoinDims | reshape.SplitDims
+    DimShuffle | Reshape | SpecifyShape | JoinDims | SplitDims
     | subtensor.Subtensor | subtensor.AdvancedSubtensor | basic.Alloc | basic.Split
     | basic.ExtractDiag | extra_ops.Repeat | ViewOp | DeepCopyOp
 )  # fmt: skip
@@ -112,7 +114,7 @@ class Forms:
         op, forms = node.op, [self._known[parent] for parent in node.inputs]
         if all(form == CONSTANT for form in forms):
             return CONSTANT
-        if isinstance(op, shape.Shape | shape.Shape_i):
+        if isinstance(op, Shape | Shape_i):
             fixed = None not in node.inputs[0].type.shape or not _has_random_shape(forms[0])
             return CONSTANT if fixed else forms[0]
         if isinstance(op, CheckAndRaise):
@@ -167,7 +169,7 @@ def _shape_is_random(node: Any, forms: list[Form]) -> bool:
     if isinstance(node.op, subtensor.Subtensor | subtensor.AdvancedSubtensor):
         sliced = any(isinstance(part, slice) for part in node.op.idx_list)
         return any(sliced or index.dtype == "bool" for index in later)
-    return bool(later) and isinstance(node.op, extra_ops.Repeat | basic.Alloc | shape.Reshape)
+    return bool(later) and isinstance(node.op, extra_ops.Repeat | basic.Alloc | Reshape)
 
 
 def _has_random_shape(form: Form) -> bool:

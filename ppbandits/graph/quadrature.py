@@ -1,4 +1,4 @@
-"""A distribution's mean, and weighted points that stand for it, as expressions in its parameters."""
+"""A distribution's mean, and weighted points that stand for it, as symbolic expressions."""
 
 import numpy as np
 import pymc as pm

@@ -1,6 +1,6 @@
 """Copy the user's model and give each variable its role, refusing roles that make no sense."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pymc as pm
@@ -115,3 +115,8 @@ def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str
                 f"{variable.name!r} {role}, but it depends on {other.name!r}, "
                 f"which is new each round. {fix}"
             )
+
+
+def intervene(model: Any, values: Mapping[str, Any]) -> Any:
+    """Return a model in which the named variables are these constants."""
+    return pm.do(model, dict(values), make_interventions_shared=False)

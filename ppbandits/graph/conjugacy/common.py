@@ -65,7 +65,7 @@ def positive_prior(world: World, variable: Variable, expressions: Sequence[Any])
 def monomial(
     world: World, layout: Layout, owner: Variable, expression: Variable, power: float, reach: Reach
 ) -> tuple[Variable, Variable]:
-    """Read each entry of `expression` as `c * x[index] ** power`, for the entries `x` of `layout`.
+    """Read each entry of `expression` as `c * x[index] ** power`, where `layout` gives `x`.
 
     Returns the index, which is -1 where the entry is a constant, and c.
     """

@@ -3,14 +3,12 @@
 import math
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from ppbandits.arrays import Floats
 from ppbandits.graph.conjugacy.common import NotConjugate
-from ppbandits.graph.functions import interpret
+from ppbandits.graph.densities import log_densities
 from ppbandits.graph.support import bounds
-from ppbandits.graph.world import World, substitute
+from ppbandits.graph.world import World
 
 MAX_HYPOTHESES = 20_000
 
@@ -31,12 +29,7 @@ def enumerate_prior(world: World) -> tuple[Floats, Floats] | None:
     counts = (high - low + 1).astype(int)
     strides = np.cumprod(counts) // counts
     thetas = low + np.arange(counts.prod())[:, None] // strides % counts
-    values = {variable: variable.type() for variable in variables}
-    terms = [pm.logp(v, values[v], warn_rvs=False).sum() for v in variables]
-    theta, _, (joint,) = world.bind([pt.add(0.0, *terms)])
-    parts = world.theta.symbolic(theta)
-    (joint,) = substitute([joint], {values[v]: parts[v] for v in variables})
-    function = interpret([theta], joint)
-    log_prior = np.array([function(row) for row in thetas])
+    terms = log_densities(world, with_outcomes=False)
+    log_prior = np.array([terms(row, world.example_inputs, row[:0]).sum() for row in thetas])
     possible = np.isfinite(log_prior)
     return np.ascontiguousarray(thetas[possible]), log_prior[possible]

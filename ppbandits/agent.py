@@ -1,0 +1,282 @@
+"""The agent: it chooses, observes, and lets its posterior be looked at."""
+
+import threading
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppbandits import information, logs, storage
+from ppbandits.belief import Belief
+from ppbandits.decision import Decision, OpenRound
+from ppbandits.errors import BanditError, DataError, ModelError
+from ppbandits.export.posterior import Exporter
+from ppbandits.graph.conditioned import conditioned_model
+from ppbandits.information import Estimate
+from ppbandits.inputs import Setting
+from ppbandits.learner import Learner
+from ppbandits.policies import Policy, Thompson
+from ppbandits.problem import Problem
+
+MAX_PENDING = 5_000_000
+MAX_NUMBERS = 250_000_000  # in the open decisions' scores, or in one set of draws
+
+
+class Agent:
+    """Learns one problem from real outcomes.
+
+    Every call either takes effect whole or leaves the agent as it was, and threads may share an
+    agent. Looking at it never changes what it chooses later.
+
+    Parameters
+    ----------
+    policy
+        The default is `Thompson()`.
+    engine
+        "auto" is exact where it can be. "conjugate", "smc" and "mcmc" force one engine.
+    discount
+        Each new round multiplies the weight of all earlier ones by this.
+    rng
+        Whatever `numpy.random.default_rng` takes.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        policy: Policy | None = None,
+        *,
+        engine: str = "auto",
+        discount: float = 1.0,
+        rng: Any = None,
+    ) -> None:
+        self.problem, self.policy = problem, Thompson() if policy is None else policy
+        check_setup(problem, self.policy, discount)
+        self._learner = Learner(problem, self.policy, engine, float(discount), rng)
+        self._lock = threading.RLock()
+        per_decision = len(problem.labels) + problem.world.inputs.size
+        self._max_pending = min(MAX_PENDING, MAX_NUMBERS // per_decision)
+
+    @property
+    def engine(self) -> str:
+        """The engine in use: "conjugate", "smc" or "mcmc"."""
+        return self._learner.plan.name
+
+    @property
+    def discount(self) -> float:
+        return self._learner.discount
+
+    @property
+    def pending(self) -> list[Decision]:
+        """The decisions whose outcome has not fully arrived, oldest first."""
+        with self._lock:
+            return [entry.decision for _, entry in sorted(self._learner.pending.items())]
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """All that was seen, in the form that `observe_log` reads by default."""
+        with self._lock:
+            return logs.to_frame(self.problem, *self._learner.history.read())
+
+    def __repr__(self) -> str:
+        learner = self._learner
+        return (
+            f"<Agent: {self.policy!r} on {self.problem.solver.describe()}; {self.engine} engine; "
+            f"{learner.rounds:,} rounds, {len(learner.pending):,} pending>"
+        )
+
+    def choose(
+        self, context: Any = None, available: Any = None, propensity: bool = False
+    ) -> Decision:
+        """Choose an action, among the `available` labels if they are given."""
+        return self._decide(None, self.problem.inputs.setting(context, available), propensity)[
+            0
+        ].decision
+
+    def choose_many(
+        self, count: int, context: Any = None, available: Any = None, propensity: bool = False
+    ) -> list[Decision]:
+        """Make `count` decisions at once, all in one context."""
+        require_count("count", count)
+        opened = self._decide(count, self.problem.inputs.setting(context, available), propensity)
+        return [entry.decision for entry in opened]
+
+    def _decide(self, count: int | None, setting: Setting, propensity: bool) -> list[OpenRound]:
+        with self._lock:
+            if len(self._learner.pending) + (count or 1) > self._max_pending:
+                raise BanditError(
+                    f"the limit is {self._max_pending:,} open decisions; observe or drop some"
+                )
+            return self._learner.decide(
+                setting, count, self._add_propensities if propensity else None
+            )
+
+    def _add_propensities(self, opened: list[OpenRound], belief: Belief) -> None:
+        estimates = information.propensities(
+            self.policy, belief, [entry.choice for entry in opened]
+        )
+        for (decision, *_), (value, low, high) in zip(opened, estimates, strict=True):
+            decision.propensity, decision.propensity_error = value, max(high - value, value - low)
+
+    def observe(self, decision_or_action: Any, outcome: Any, context: Any = None) -> None:
+        """Learn from a decision's outcome, or from a new round in which an action was played.
+
+        The outcome is a number, a sequence in the action's order, or a mapping by component.
+        With several outcomes it is a mapping by name. NaN means not seen, and a decision stays
+        pending until the rest arrives.
+        """
+        learner, problem = self._learner, self.problem
+        with self._lock:
+            if type(decision_or_action) is Decision:
+                entry = self._find(decision_or_action, context)
+            else:
+                setting = problem.inputs.setting(context)
+                choice = problem.solver.parse(decision_or_action, setting.situation)
+                inputs = problem.inputs.with_action(setting.inputs, choice)
+                entry = OpenRound(Decision(learner.rounds, decision_or_action), choice, inputs)
+            learner.record(entry, *problem.feedback.read(entry.choice, outcome))
+
+    def _find(self, decision: Decision, context: Any = None) -> OpenRound:
+        entry = self._learner.pending.get(decision.id)
+        if entry is None or (
+            entry.decision is not decision and not _same(entry.decision, decision)
+        ):
+            raise DataError(
+                f"decision {decision.id} is not pending: it was already observed or dropped, or "
+                "it is another agent's. To add a new round, pass the action itself"
+            )
+        if context is not None:
+            inputs = self.problem.inputs
+            given = inputs.with_action(inputs.setting(context).inputs, entry.choice)
+            if not np.array_equal(given, entry.inputs):
+                raise DataError(f"decision {decision.id} was made in another context; pass none")
+        return entry
+
+    def drop(self, decision: Decision) -> None:
+        """Stop waiting for a decision's outcome. Any part that has arrived is kept."""
+        if not isinstance(decision, Decision):
+            raise DataError(f"drop takes a Decision from choose or pending, not {decision!r}")
+        with self._lock:
+            del self._learner.pending[self._find(decision).decision.id]
+
+    def observe_log(
+        self,
+        frame: pd.DataFrame,
+        component: str | None = None,
+        outcome: Any = None,
+        round: str | None = None,
+        count: str | None = None,
+    ) -> None:
+        """Learn from a table of earlier rounds. The arguments name its columns.
+
+        Each row holds one observation or, with `count`, the total of that many. Rows with the
+        same `round` were seen together. Context columns match by name.
+        """
+        rounds, rows = logs.from_frame(self.problem, frame, component, outcome, round, count)
+        if len(rounds):
+            with self._lock:
+                self._learner.record_rows(rounds, rows)
+
+    def _measure(self, measure: Any, context: Any, available: Any, **options: Any) -> Any:
+        with self._lock:
+            return measure(
+                self._learner.look(self.problem.inputs.setting(context, available)), **options
+            )
+
+    def entropy(self, context: Any = None, available: Any = None, **options: Any) -> Estimate:
+        """Estimate the entropy of the optimal action A*, in nats."""
+        return self._measure(information.entropy, context, available, **options)
+
+    def optimal_actions(
+        self, context: Any = None, available: Any = None, **options: Any
+    ) -> pd.Series:
+        """Return P(A* = action), largest first."""
+        return self._measure(information.optimal_actions, context, available, **options)
+
+    def component_probabilities(
+        self, context: Any = None, available: Any = None, **options: Any
+    ) -> pd.Series:
+        """Return each component's probability of being part of A*."""
+        return self._measure(information.component_probabilities, context, available, **options)
+
+    def recommend(self, context: Any = None, available: Any = None, **options: Any) -> Any:
+        """Return the action to commit to now, its P(best) and its expected loss."""
+        return self._measure(information.recommend, context, available, **options)
+
+    def information_ratio(
+        self, context: Any = None, available: Any = None, **options: Any
+    ) -> Estimate:
+        """Estimate Thompson sampling's information ratio under this posterior."""
+        return self._measure(information.information_ratio, context, available, **options)
+
+    def posterior(
+        self,
+        draws: int = 1000,
+        *,
+        context: Any = None,
+        prior: bool = False,
+        posterior_predictive: bool = False,
+        log_likelihood: bool = False,
+    ) -> xr.DataTree:
+        """Return at least `draws` draws for ArviZ, and the further groups that are asked for.
+
+        Variables that read the context are included only if one is given.
+        """
+        require_count("draws", draws)
+        inputs = None if context is None else self.problem.inputs.setting(context).inputs
+        with self._lock:
+            exporter = Exporter(self._learner, draws, inputs)
+            return exporter.tree(prior, posterior_predictive, log_likelihood)
+
+    def to_pymc(self) -> Any:
+        """Return the model conditioned on all that was seen, for `pm.sample`."""
+        with self._lock:
+            rows = self._learner.evidence(*self._learner.history.read())
+        return conditioned_model(self.problem.evidence, rows)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the agent to one NetCDF file. A crash leaves any earlier file whole."""
+        with self._lock:
+            storage.save(path, self._learner)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        problem: Problem,
+        *,
+        policy: Policy | None = None,
+        rng: Any = None,
+    ) -> "Agent":
+        """Open a saved agent, which goes on exactly as the first would have.
+
+        Pass `rng` to give a copy choices of its own, and `policy` if it was not a built-in one.
+        """
+        saved = storage.Saved(path, problem)
+        agent = cls(problem, policy or saved.policy(), engine=saved.engine, discount=saved.discount)
+        saved.restore(agent._learner, rng)
+        return agent
+
+
+def check_setup(problem: Problem, policy: Policy, discount: float) -> None:
+    if not isinstance(problem, Problem):
+        raise ModelError(f"expected a ppbandits.Problem, not {type(problem).__name__}")
+    if not isinstance(policy, Policy):
+        raise ModelError(f"the policy must be an instance, such as Thompson(), not {policy!r}")
+    if not isinstance(discount, Real) or not 0 < discount <= 1:
+        raise ModelError(f"discount must be above 0 and at most 1, not {discount!r}")
+    if discount < 1 and policy.tally_cap not in (None, np.inf):
+        raise ModelError(f"{policy!r} commits for good, so it cannot take a discount")
+    policy.check(problem)
+
+
+def require_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+        raise BanditError(f"{name} must be a whole number from 1 up, not {value!r}")
+
+
+def _same(ours: Decision, theirs: Decision) -> bool:
+    """Whether `theirs` is a copy of `ours`, as after a restart, and not another agent's."""
+    return ours == theirs and (theirs.scores is None or np.array_equal(ours.scores, theirs.scores))

@@ -1,0 +1,55 @@
+"""A simulated world to try an agent in."""
+
+from functools import cached_property
+from typing import Any
+
+from ppbandits.nature import make_nature, settings
+from ppbandits.problem import Problem
+from ppbandits.truth import read_truth
+
+
+class Environment:
+    """Plays a problem's rounds, under one truth.
+
+    Parameters
+    ----------
+    truth
+        None draws θ from the prior. A mapping fixes variables, as `pm.do` would. Another `Problem`
+        is the real world behind a wrong model. A table of outcomes is played row by row.
+    rng
+        Whatever `numpy.random.default_rng` takes.
+    """
+
+    def __init__(self, problem: Problem, truth: Any = None, rng: Any = None) -> None:
+        self.problem = problem
+        self._nature = make_nature(problem, read_truth(problem, truth))
+        self._nature.begin(rng)
+        self._steps = 0
+        self._regret_comes_first = False
+
+    @cached_property
+    def truth(self) -> Any:
+        """The true value of each variable that is fixed over rounds, or the table."""
+        return self._nature.describe()
+
+    def step(self, action: Any, context: Any = None) -> Any:
+        """Play a round, and return what is seen of it, ready for `Agent.observe`."""
+        ours, real = settings(self._nature, context, None)
+        choice = self.problem.solver.parse(getattr(action, "action", action), ours.situation)
+        outcomes, _ = self._nature.play(choice, real)
+        self._steps += 1
+        feedback = self.problem.feedback
+        return feedback.present(choice, *feedback.see(choice, outcomes))
+
+    def regret(self, action: Any, context: Any = None, available: Any = None) -> float:
+        """Return how much less `action` is expected to pay than the best one that is open.
+
+        With a table, this is for the current row. Ask before each step or after each, not both.
+        """
+        ours, real = settings(self._nature, context, available)
+        choice = self.problem.solver.parse(getattr(action, "action", action), ours.situation)
+        self._regret_comes_first |= self._steps == 0
+        return self._nature.regret(choice, real, self._steps - (not self._regret_comes_first))
+
+    def __repr__(self) -> str:
+        return f"<Environment: {self.problem.solver.describe()}; {self._steps:,} rounds played>"

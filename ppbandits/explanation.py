@@ -1,0 +1,50 @@
+"""A problem in plain words."""
+
+from typing import TYPE_CHECKING
+
+from ppbandits.graph.functions import distribution_name
+from ppbandits.graph.layout import Layout
+
+if TYPE_CHECKING:
+    from ppbandits.problem import Problem
+
+_FEEDBACK = {
+    "semi": "the outcomes of the chosen components",
+    "full": "all outcomes",
+    "sum": "the total of the chosen components' outcomes",
+    "cascade": "outcomes down the ranking, to the first success",
+    "function": "the outcomes that a function picks",
+}
+
+
+def explain(problem: "Problem") -> str:
+    world, labels, plan = problem.world, problem.labels, problem.plan()
+    score, reward = problem.objective.score, problem.objective.reward
+    some = ", ".join(map(repr, labels.values[:5])) + (", ..." if len(labels) > 5 else "")
+    goals = []
+    if score is not None:
+        direction = "minimise" if problem.solver.minimize else "maximise"
+        goals.append(f"{direction} the mean of the score {score.name}")
+    if reward is not None:
+        goals.append(f"maximise the mean of the reward {reward.name}")
+    by_component = (problem.feedback.component_of >= 0).any() or problem.feedback.kind == "sum"
+    lines = {
+        "Components": f"{len(labels):,} ({some})",
+        "Action set": problem.solver.describe(),
+        "Goal": "; ".join(goals),
+        "Feedback": _FEEDBACK[problem.feedback.kind] if by_component else "the whole outcome",
+        "Fixed over rounds": _variables(world.theta) or "nothing",
+        "Prior knowledge": ", ".join(variable.name for variable in world.knowledge),
+        "New each round": _variables(world.outcomes),
+        "New each round, never seen": _variables(world.shocks),
+        "Context": ", ".join(problem.inputs.names),
+        "Engine": f"{plan.name}. {plan.reason}",
+    }
+    return "\n".join(f"{title}: {text}" for title, text in lines.items() if text)
+
+
+def _variables(layout: Layout) -> str:
+    return ", ".join(
+        f"{v.name}{list(layout.shapes[v.name]) or ''} ~ {distribution_name(v)}"
+        for v in layout.variables
+    )

@@ -1,0 +1,1 @@
+"""Arrays inside, labels outside: the edge where xarray begins."""

@@ -1,0 +1,86 @@
+"""A posterior as a DataTree for ArviZ."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ppbandits.arrays import Floats
+from ppbandits.export.datasets import SAMPLE, require_room, sampled, storable
+from ppbandits.export.observations import Observations
+from ppbandits.graph.densities import determined_by_theta, evaluate_each
+from ppbandits.learner import Learner
+
+
+class Exporter:
+    def __init__(self, learner: Learner, count: int, inputs: Floats | None) -> None:
+        self._learner, self._problem, self._inputs = learner, learner.problem, inputs
+        self._world = learner.problem.world
+        require_room(
+            count * (self._world.theta.size + len(self._problem.labels)), f"{count:,} draws"
+        )
+        self._draws = learner.engine.look(count, learner.look_stream)
+
+    def tree(self, prior: bool, predictive: bool, likelihood: bool) -> xr.DataTree:
+        draws, shape = self._draws, self._draws.theta.shape[:2]
+        stats = {"diverging": np.zeros(shape, dtype=bool), **draws.stats}
+        groups = {
+            "posterior": self._variables(draws.theta),
+            "sample_stats": sampled({name: (SAMPLE, v) for name, v in stats.items()}, shape),
+        }
+        if prior:
+            thetas = self._problem.draw_prior(len(draws.flat), self._learner.look_stream)
+            groups["prior"] = self._variables(thetas[None])
+        observations = Observations(self._learner, one_by_one=predictive or likelihood)
+        groups["observed_data"] = observations.observed()
+        groups["constant_data"] = self._constants().merge(observations.conditions())
+        if predictive or likelihood:
+            require_room(
+                len(draws.flat) * len(observations.rows.slots), "draws for each observation"
+            )
+        if predictive:
+            groups["posterior_predictive"] = observations.predictive(draws.flat, shape)
+        if likelihood:
+            groups["log_likelihood"] = observations.log_likelihood(draws.flat, shape)
+        for dataset in groups.values():
+            dataset.attrs["inference_library"] = "ppbandits"
+        return xr.DataTree.from_dict(groups)
+
+    def _variables(self, theta: Floats) -> xr.Dataset:
+        problem, world, score = self._problem, self._world, self._problem.objective.score
+        shape = theta.shape[:2]
+        flat = theta.reshape(shape[0] * shape[1], -1)
+        known = () if self._inputs is None else problem.inputs.data_names
+        inputs = world.example_inputs if self._inputs is None else self._inputs
+        values = world.theta.unpack(flat)
+        values |= evaluate_each(world, determined_by_theta(world, known), flat, inputs)
+        variables = {
+            name: self._labelled(name, v.reshape(shape + v.shape[1:]), SAMPLE)
+            for name, v in values.items()
+        }
+        if (
+            score
+            and score.name not in values
+            and (known or not score.mean_reads(problem.inputs.data_names))
+        ):
+            name = "score" if "score" not in values else f"{score.name}_mean"
+            means = score.mean.each(flat, inputs).reshape(*shape, -1)
+            dim = problem.dim or "component"
+            labels = (problem.dim and world.model.coords[dim]) or problem.labels.values
+            variables[name] = xr.DataArray(means, {dim: storable(labels)}, (*SAMPLE, dim))
+        return sampled(variables, shape)
+
+    def _constants(self) -> xr.Dataset:
+        model = self._world.model
+        fixed = [data for data in model.data_vars if data.name not in self._world.inputs.names]
+        return xr.Dataset({data.name: self._labelled(data.name, data.data, ()) for data in fixed})
+
+    def _labelled(self, name: str, values: Any, leading: tuple[str, ...]) -> xr.DataArray:
+        model = self._world.model
+        own = model.named_vars_to_dims.get(name) or [None] * (values.ndim - len(leading))
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(own)]
+        coords = {
+            dim: storable(model.coords[dim]) if model.coords.get(dim) else np.arange(size)
+            for dim, size in zip(dims, values.shape[len(leading) :], strict=True)
+        }
+        return xr.DataArray(values, coords, (*leading, *dims))

@@ -1,0 +1,254 @@
+"""What is seen of a round's outcomes, and the forms in which users give and get it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppbandits.actions.protocol import Choice, Solver
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import kernel
+from ppbandits.errors import DataError, ModelError
+from ppbandits.graph.layout import Layout
+from ppbandits.graph.support import Support
+
+KINDS = ("semi", "full", "sum", "cascade")
+_TOTAL = np.zeros(1, dtype=np.int64)
+
+
+class Feedback:
+    """Translates between users' outcomes and an engine's `(slots, values)`.
+
+    `by_component` maps an outcome's name to its slots, components first, or to None if it is
+    seen whole. Under "sum", an engine's only slot is the total.
+    """
+
+    def __init__(
+        self,
+        kind: str | Callable[..., Any],
+        solver: Solver,
+        outcomes: Layout,
+        by_component: Mapping[str, Ints | None],
+        support: Support,
+    ) -> None:
+        self.kind = "function" if callable(kind) else kind
+        self.by_component, self.support, self.outcomes = dict(by_component), support, outcomes
+        self._function: Any = kind
+        self._solver, self._everything = solver, np.arange(len(solver.labels))
+        first = next(iter(by_component.values()))
+        # One outcome with one number for each component: a slot is then a component.
+        self.is_plain = len(by_component) == 1 and first is not None and first.ndim == 1
+        self.component_of = np.full(1 if self.kind == "sum" else outcomes.size, -1)
+        for slots in by_component.values():
+            if slots is not None and self.kind != "sum":
+                self.component_of[slots.T] = self._everything
+        self.limits = np.column_stack([support.low, support.high, support.whole])
+        if self.kind == "cascade" and not (
+            self.is_plain and np.all(self.limits == (0, 1, 1)) and not solver.points
+        ):
+            raise ModelError('feedback="cascade" needs one 0/1 outcome for each component')
+        if self.kind == "function" and not any(s is not None for s in by_component.values()):
+            raise ModelError("a feedback function needs an outcome for each component")
+
+    def chosen(self, choice: Choice) -> Ints:
+        return np.flatnonzero(choice) if self._solver.points else choice
+
+    def shown(self, choice: Choice) -> Ints:
+        """Return the components whose outcomes the action can show, in a sequence's order."""
+        return self._everything if self.kind == "full" else self.chosen(choice)
+
+    def slots_of(self, components: Ints) -> Ints:
+        """Return the components' slots, and those that are seen whole."""
+        if self.is_plain:
+            return components
+        parts = [
+            self.outcomes.positions([name]) if slots is None else slots[components].ravel()
+            for name, slots in self.by_component.items()
+        ]
+        return np.concatenate(parts)
+
+    def see(self, choice: Choice, outcomes: Floats) -> tuple[Ints, Floats]:
+        """Return what is seen of all of a round's `outcomes`."""
+        components = self.shown(choice)
+        if self.kind == "sum":
+            total = choice @ outcomes if self._solver.points else outcomes[choice].sum()
+            return _TOTAL[: len(components)], np.array([total])[: len(components)]
+        if self.kind == "cascade":
+            components = components[: cascade_length(outcomes[components])]
+        elif self.kind == "function":
+            components = self._ask(components, outcomes)
+        slots = self.slots_of(components)
+        return slots, outcomes[slots]
+
+    def _ask(self, chosen: Ints, outcomes: Floats) -> Ints:
+        named = self.outcomes.unpack(outcomes)
+        seen = np.asarray(self._function(chosen.copy(), self._by_name(named))).ravel()
+        if seen.size and (
+            seen.dtype.kind not in "iu" or seen.min() < 0 or seen.max() >= len(self._everything)
+        ):
+            raise ModelError(f"the feedback function must return component indices, not {seen}")
+        return np.array(list(dict.fromkeys(seen.tolist())), dtype=np.int64)
+
+    def _by_name(self, named: dict[str, Any]) -> Any:
+        return next(iter(named.values())) if len(named) == 1 else named
+
+    def is_complete(self, choice: Choice, slots: Ints, values: Floats) -> bool:
+        """Whether nothing more of the round can arrive."""
+        if self.kind in ("sum", "function"):
+            return len(slots) > 0 or self.kind == "function" or not len(self.chosen(choice))
+        if self.kind == "cascade" and values.any():
+            return len(slots) == 1 + choice.tolist().index(slots[values.argmax()])
+        return len(slots) == len(self.slots_of(self.shown(choice)))
+
+    def combine(
+        self, choice: Choice, slots: Ints, values: Floats, new_slots: Ints, new_values: Floats
+    ) -> tuple[Ints, Floats]:
+        """Append a late part of a round to what arrived earlier."""
+        for slot in np.intersect1d(slots, new_slots):
+            raise DataError(f"{self.describe(slot)} was already observed for this decision")
+        if self.kind == "cascade":
+            place = {component: at for at, component in enumerate(choice.tolist())}
+            old, new = ([place[slot] for slot in part] for part in (slots, new_slots))
+            if new_values.any() and new[-1] < max(old):
+                raise DataError(
+                    "a cascade ends at its first success, but later items were observed"
+                )
+            kept = np.array(new) < (old[values.argmax()] if values.any() else len(choice))
+            new_slots, new_values = new_slots[kept], new_values[kept]
+        return np.concatenate([slots, new_slots]), np.concatenate([values, new_values])
+
+    def present(self, choice: Choice, slots: Ints, values: Floats) -> Any:
+        """Return what was seen in a form that `read` takes."""
+        if self.kind == "sum":
+            return float(values.sum())
+        outcomes = np.full(self.outcomes.size, np.nan)
+        outcomes[slots] = values
+        components, named = self.shown(choice), {}
+        if self.kind == "function":
+            components = np.array(
+                [c for c in dict.fromkeys(self.component_of[slots]) if c >= 0], int
+            )
+        for name, own in self.by_component.items():
+            if own is None:
+                value = outcomes[self.outcomes.slices[name]].reshape(self.outcomes.shapes[name])
+            elif self.kind == "function":
+                labels = [self._solver.labels[index] for index in components]
+                named[name] = dict(zip(labels, outcomes[own[components]].tolist(), strict=True))
+                continue
+            else:
+                value = outcomes[own[components]]
+                value = value[0] if self._solver.single and self.kind != "full" else value
+            named[name] = value if np.ndim(value) else float(value)
+        return self._by_name(named)
+
+    def read(self, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
+        """Check a user's outcome, and return the part of it that was seen."""
+        names = self.outcomes.names
+        if self.kind == "sum":
+            slots, values = _TOTAL, _numbers(names[0], outcome, (1,), "the total, one number")
+            if not len(self.chosen(choice)):
+                return slots[:0], values[:0]
+        elif len(names) == 1:
+            slots, values = self._read_one(names[0], choice, outcome)
+        elif not isinstance(outcome, Mapping) or not set(outcome) <= set(names):
+            raise DataError(f"the outcome must be a mapping with keys among {list(names)}")
+        else:
+            parts = [
+                self._read_one(name, choice, outcome[name]) for name in names if name in outcome
+            ]
+            slots = np.concatenate([_TOTAL[:0], *(part[0] for part in parts)])
+            values = np.concatenate([np.empty(0), *(part[1] for part in parts)])
+        if first_invalid(self.limits, slots, values) >= 0:
+            seen = ~np.isnan(values)
+            slots, values = slots[seen], values[seen]
+            if (position := self.first_invalid(slots, values)) >= 0:
+                raise DataError(self.complaint(slots[position], values[position]))
+        if self.kind == "cascade":
+            order = np.argsort([choice.tolist().index(slot) for slot in slots])
+            order = order[: cascade_length(values[order])]
+            return slots[order], values[order]
+        return slots, values
+
+    def first_invalid(self, slots: Ints, values: Floats) -> int:
+        return first_invalid(self.limits, slots, values)
+
+    def complaint(self, slot: int, value: float) -> str:
+        return (
+            f"{self.describe(slot)} cannot be {value:g}: it must be {self.support.describe(slot)}"
+        )
+
+    def describe(self, slot: int) -> str:
+        name = next(name for name, place in self.outcomes.slices.items() if slot < place.stop)
+        component = self.component_of[slot]
+        where = f" of {self._solver.labels[component]!r}" if component >= 0 else ""
+        return f"the outcome {name!r}{where}"
+
+    def _read_one(self, name: str, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
+        own = self.by_component[name]
+        if own is None:
+            shape = self.outcomes.shapes[name]
+            wanted = f"an array of shape {shape}" if shape else "one number"
+            return self.outcomes.positions([name]), _numbers(name, outcome, shape, wanted)
+        components = self.shown(choice)
+        if type(outcome) not in _NEVER_LABELLED and _is_labelled(outcome):
+            components, outcome = self._read_mapping(components, outcome)
+        elif self.kind == "cascade" and np.ndim(outcome) == 1 and list(outcome)[-1:] == [1]:
+            components = components[: len(outcome)]  # nothing follows a success
+        slots = components if self.is_plain else own[components]
+        scope = "the problem" if self.kind == "full" else "the action"
+        return slots.ravel(), _numbers(name, outcome, slots.shape, scope)
+
+    def _read_mapping(self, shown: Ints, outcome: Any) -> tuple[Ints, list[Any]]:
+        labels, allowed, found = self._solver.labels, set(shown.tolist()), {}
+        for label, value in outcome.items():
+            component = labels.find(label)
+            if component in found:
+                raise DataError(f"the outcome names {labels[component]!r} twice")
+            if component not in allowed and self.kind != "function":
+                raise DataError(f"{label!r} is not part of the action, so it has no outcome")
+            found[component] = value
+        return np.array(list(found), dtype=np.int64), list(found.values())
+
+
+_NEVER_LABELLED = {float, int, bool, np.float64, np.int64, np.bool_, np.ndarray, list, tuple}
+
+
+def _is_labelled(outcome: Any) -> bool:
+    if isinstance(outcome, pd.Series):
+        return not outcome.index.equals(pd.RangeIndex(len(outcome)))
+    return isinstance(outcome, Mapping)
+
+
+def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Floats:
+    try:
+        values = np.array(outcome, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        raise DataError(f"the outcome {name!r} must be numbers, not {outcome!r}") from None
+    if values.shape != shape and np.squeeze(values).shape != tuple(n for n in shape if n != 1):
+        if wanted in ("the problem", "the action"):
+            wanted = f"one entry for each of the {shape[0]} components of {wanted}"
+        raise DataError(
+            f"the outcome {name!r} has the wrong length, {' × '.join(map(str, values.shape))}; "
+            f"give {wanted}, with NaN for whatever was not seen"
+        )
+    return values.ravel()
+
+
+@kernel
+def first_invalid(limits: Floats, slots: Ints, values: Floats) -> int:
+    """Return the place of the first value that is NaN or outside its slot's support, or -1."""
+    for place in range(len(slots)):
+        value, slot = values[place], slots[place]
+        if not limits[slot, 0] <= value <= limits[slot, 1] or (limits[slot, 2] and value % 1 != 0):
+            return place
+    return -1
+
+
+@kernel
+def cascade_length(values: Floats) -> int:
+    """Count the entries down to the first success."""
+    for place in range(len(values)):
+        if values[place] > 0:
+            return place + 1
+    return len(values)

@@ -1,0 +1,123 @@
+"""A round's context and available components, checked and turned into numbers."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
+from ppbandits.arrays import Bools, Floats
+from ppbandits.compiled import Struct, kernel, struct
+from ppbandits.errors import ActionError, DataError
+from ppbandits.graph.roles import ACTION_DATA
+from ppbandits.graph.world import World
+
+
+class Setting(NamedTuple):
+    """One round before its action: the model's flat inputs, and what limits the actions."""
+
+    inputs: Floats
+    situation: Situation
+
+
+@struct
+class ActionData(Struct):
+    """Where the flat inputs hold "action" and "position" (-1: nowhere), each of `size` entries."""
+
+    action: int
+    position: int
+    size: int
+    points: bool
+
+    @kernel
+    def write(self, choice: Any, inputs: Floats) -> None:
+        """`choice` may be padded with -1."""
+        for index in range(self.size):
+            if self.action >= 0:
+                inputs[self.action + index] = choice[index] if self.points else 0.0
+            if self.position >= 0:
+                inputs[self.position + index] = -1.0
+        for place in range(0 if self.points else len(choice)):
+            if choice[place] >= 0 and self.action >= 0:
+                inputs[self.action + int(choice[place])] = 1.0
+            if choice[place] >= 0 and self.position >= 0:
+                inputs[self.position + int(choice[place])] = place
+
+
+class Inputs:
+    def __init__(self, world: World, solver: Solver) -> None:
+        self._layout, self._labels = world.inputs, solver.labels
+        self.data_names = tuple(name for name in world.inputs.names if name not in ACTION_DATA)
+        self.names = tuple(dict.fromkeys((*self.data_names, *solver.context_names)))
+        self._open_ended = solver.reads_any_context
+        self.blank = Setting(world.example_inputs, USUAL)
+        places = world.inputs.slices
+        starts = [places[name].start if name in places else -1 for name in ACTION_DATA]
+        self.reads_action = max(starts) >= 0
+        self.action_data = ActionData(starts[0], starts[1], len(solver.labels), solver.points)
+
+    def setting(self, context: Any = None, available: Any = None) -> Setting:
+        if context is None and available is None and not self.names:
+            return self.blank
+        context = self._checked({} if context is None else context)
+        inputs = self.blank.inputs.copy()
+        for name in self.data_names:
+            numbers = self._numbers(name, context[name])
+            inputs[self._layout.slices[name]] = numbers.ravel()
+            context[name] = context[name] if np.isscalar(context[name]) else numbers
+        return Setting(
+            inputs, Situation(context, None if available is None else self._mask(available))
+        )
+
+    def with_action(self, inputs: Floats, choice: Choice) -> Floats:
+        if self.reads_action:
+            inputs = inputs.copy()
+            self.action_data.write(choice, inputs)
+        return inputs
+
+    def _checked(self, context: Any) -> dict[str, Any]:
+        if not hasattr(context, "items"):
+            raise DataError(f"context must be a mapping with the keys {list(self.names)}")
+        given = dict(context.items() if isinstance(context, Mapping) else context)
+        for name in given:
+            if name not in self.names and not self._open_ended:
+                raise DataError(
+                    f"unknown context {name!r}; this problem takes {list(self.names) or 'none'}. "
+                    "To add one, make it a pm.Data and list it in Problem(context=...)"
+                )
+        for name in self.names:
+            if name not in given:
+                raise DataError(f"the context {name!r} is missing; pass context={{{name!r}: ...}}")
+        return given
+
+    def _numbers(self, name: str, value: Any) -> Floats:
+        shape = self._layout.shapes[name]
+        try:
+            numbers = np.array(value, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise DataError(f"the context {name!r} must be numbers, not {value!r}") from None
+        if numbers.shape != shape and not numbers.size == 1 == np.prod(shape):
+            raise DataError(
+                f"the context {name!r} has the shape {numbers.shape}, but its pm.Data has {shape}"
+            )
+        if not np.isfinite(numbers).all():
+            raise DataError(f"the context {name!r} holds NaN or infinity")
+        dtype = self._layout.dtypes[name]
+        if not dtype.startswith("float") and (numbers.astype(dtype) != numbers).any():
+            raise DataError(
+                f"the context {name!r} must be whole numbers, since its pm.Data is {dtype}. "
+                "For fractions, give the pm.Data a float value, such as 0.0"
+            )
+        return numbers
+
+    def _mask(self, available: Any) -> Bools:
+        if isinstance(available, str) or not isinstance(available, Iterable):
+            raise ActionError(f"available must list labels, such as [{available!r}]")
+        mask = np.zeros(len(self._labels), dtype=bool)
+        for label in available:
+            if isinstance(label, bool | np.bool_) and not isinstance(self._labels[0], bool):
+                raise ActionError("available lists labels, not a mask of True and False")
+            mask[self._labels.find(label)] = True
+        if not mask.any():
+            raise ActionError("available is empty; list at least one component")
+        return mask

@@ -1,0 +1,195 @@
+"""An agent's state and its three steps, on checked numbers. A step happens whole or not at all."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.belief import Belief
+from ppbandits.compiled import Stream
+from ppbandits.decision import Decision, OpenRound
+from ppbandits.engines.protocol import Rows
+from ppbandits.errors import DataError
+from ppbandits.history import History, join_rounds, select
+from ppbandits.inputs import Setting
+from ppbandits.policies.protocol import Pick, Policy
+from ppbandits.problem import Problem
+from ppbandits.tally import Tally, realised_scores
+
+
+class Learner:
+    def __init__(
+        self, problem: Problem, policy: Policy, engine: str, discount: float, rng: Any
+    ) -> None:
+        self.problem, self.policy, self.discount = problem, policy, discount
+        self.engine_option, self.plan = engine, problem.plan(engine)
+        self.stream, self.look_stream = Stream.spawn(rng, 2)
+        self.engine = self.plan.start(self.stream)
+        self.history = History(problem.world.inputs.size)
+        self.pending: dict[int, OpenRound] = {}
+        self.rounds = 0
+        size, cap = len(problem.labels), policy.tally_cap
+        self.tally = None if cap is None else Tally(np.zeros(size), np.zeros(size), float(cap))
+        self._coupled = problem.evidence.coupled
+        self._updates = 0
+
+    def look(self, setting: Setting) -> Belief:
+        return Belief(self.problem, self.engine, setting, self.look_stream, self.rounds, self.tally)
+
+    def decide(
+        self,
+        setting: Setting,
+        count: int | None = None,
+        annotate: Callable[[list[OpenRound], Belief], None] | None = None,
+    ) -> list[OpenRound]:
+        """Open one round, or `count` at once."""
+        mark = self._mark()
+        try:
+            first = self.rounds
+            belief = Belief(
+                self.problem, self.engine, setting, self.stream, first, self.tally, False
+            )
+            if count is None:
+                opened = [self._open(first, self.policy.choose(belief), setting)]
+            else:
+                picks = enumerate(self.policy.choose_many(belief, count), first)
+                opened = [self._open(round_, pick, setting) for round_, pick in picks]
+            if annotate is not None:
+                annotate(opened, self.look(setting))
+            self._advance(len(opened))
+        except BaseException as error:
+            self._undo(mark, error)
+            raise
+        return opened
+
+    def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
+        problem, (scores, choice) = self.problem, pick
+        decision = Decision(round_, problem.solver.name(choice), scores, setting.situation.context)
+        inputs = problem.inputs.with_action(setting.inputs, choice)
+        self.pending[round_] = entry = OpenRound(decision, choice, inputs)
+        return entry
+
+    def record(self, entry: OpenRound, slots: Ints, values: Floats) -> None:
+        """Take in what was seen of a pending round, or of a new one if its id is `rounds`."""
+        feedback = self.problem.feedback
+        decision, choice, inputs, earlier_slots, earlier_values = entry
+        known = len(earlier_slots)
+        if known:
+            slots, values = feedback.combine(choice, earlier_slots, earlier_values, slots, values)
+        mark = self._mark(decision.id)
+        try:
+            if decision.id == self.rounds:
+                self._advance(1)
+            elif feedback.is_complete(choice, slots, values):
+                del self.pending[decision.id]
+            else:
+                self.pending[decision.id] = entry._replace(slots=slots, values=values)
+            if len(slots) > known:
+                self._learn(decision.id, slots, values, inputs, known)
+        except BaseException as error:
+            self._undo(mark, error)
+            raise
+
+    def record_rows(self, rounds: Ints, rows: Rows) -> None:
+        """Take in new rounds in bulk. `rounds` counts from 0."""
+        mark, state = self._mark(), self.engine.state()
+        try:
+            rounds = rounds + self.rounds
+            self._advance(int(rounds.max()) + 1 - self.rounds)
+            self._updates += 1
+            self.engine.update_rows(self.evidence(rounds, rows))
+            self.count_rows(rounds, rows)
+            self.history.extend(rounds, rows)
+        except BaseException as error:
+            self._undo(mark, error, state)
+            raise
+
+    def count_rows(self, rounds: Ints, rows: Rows) -> None:
+        """Add rows of the history to the tally."""
+        if self.tally is None:
+            return
+        if self._coupled:
+            rounds, rows = join_rounds(rounds, rows)
+        for row, weight in enumerate(self._aged(rounds, rows).tolist()):
+            part = slice(rows.starts[row], rows.starts[row + 1])
+            seen = rows.slots[part], rows.values[part], rows.inputs[row]
+            self.tally.add(*realised_scores(self.problem, *seen), weight)
+
+    def _advance(self, rounds: int) -> None:
+        """Begin `rounds` new rounds, which ages all that was seen."""
+        self.rounds += rounds
+        if self.discount != 1 and rounds:
+            self._updates += 1
+            factor = max(self.discount**rounds, 1e-300)
+            self.engine.forget(factor)
+            if self.tally is not None:
+                self.tally.forget(factor)
+
+    def _learn(
+        self, round_: int, slots: Ints, values: Floats, inputs: Floats, known: int = 0
+    ) -> None:
+        """Take in a round, of which the first `known` entries arrived earlier."""
+        weight = 1.0 if self.discount == 1 else self.discount ** (self.rounds - 1 - round_)
+        new = (slots[known:], values[known:]) if known else (slots, values)
+        self._updates += 1
+        if weight > 0:
+            given, seen = (known, (slots, values)) if self._coupled else (0, new)
+            self.engine.update(seen[0], self.problem.to_evidence(*seen), inputs, weight, given)
+            if self.tally is not None:
+                self.tally.add(*realised_scores(self.problem, slots, values, inputs, known), weight)
+        self.history.append(round_, new[0], new[1], inputs)
+
+    def evidence(self, rounds: Ints, rows: Rows) -> Rows:
+        """Return rows of the history as an engine takes them, with today's weights."""
+        if self._coupled:
+            rounds, rows = join_rounds(rounds, rows)
+        values = self.problem.to_evidence(rows.slots, rows.values)
+        rows = rows._replace(values=values, weights=self._aged(rounds, rows))
+        return rows if rows.weights.all() else select(rows, rows.weights > 0)
+
+    def _aged(self, rounds: Ints, rows: Rows) -> Floats:
+        return rows.weights * self.discount ** (self.rounds - 1.0 - rounds)
+
+    def _mark(self, round_: int = -1) -> tuple[Any, ...]:
+        """Return what `_undo` needs, before a call that adds rounds or changes `round_`."""
+        tally = self.tally and (self.tally.pulls.copy(), self.tally.totals.copy())
+        return (
+            bytes(self.stream.memory),
+            self.engine.checkpoint(),
+            self._updates,
+            self.rounds,
+            len(self.history),
+            self.pending.get(round_),
+            tally,
+        )
+
+    def _undo(
+        self,
+        mark: tuple[Any, ...],
+        error: BaseException,
+        engine_state: Mapping[str, Any] | None = None,
+    ) -> None:
+        words, undo_engine, updates, self.rounds, length, open_round, tally = mark
+        self.history.truncate(length)
+        while self.pending and (last := next(reversed(self.pending))) >= self.rounds:
+            del self.pending[last]
+        if open_round is not None:
+            self.pending[open_round.decision.id] = open_round
+        if self.tally is not None:
+            self.tally.pulls[:], self.tally.totals[:] = tally
+        if undo_engine is not None:
+            undo_engine()
+        elif engine_state is not None:
+            self.engine.restore(engine_state)
+        elif updates != self._updates:
+            self.rebuild_engine()
+        self.stream.memory[:] = words
+        if isinstance(error, IndexError) and self.problem.inputs.data_names:
+            raise DataError("a context holds an index that is out of range") from error
+
+    def rebuild_engine(self) -> None:
+        engine = self.plan.start(self.stream)
+        if len(self.history):
+            engine.update_rows(self.evidence(*self.history.read()))
+        self.engine = engine

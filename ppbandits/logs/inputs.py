@@ -1,0 +1,91 @@
+"""Read each line's context, and the action that the model's data must hold for it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.errors import DataError
+from ppbandits.graph.roles import ACTION_DATA
+from ppbandits.logs.cells import Cells
+from ppbandits.problem import Problem
+
+
+def read_inputs(
+    problem: Problem,
+    cells: Cells,
+    component: Any,
+    components: tuple[Ints, list[Any]],
+    groups: Ints | None,
+    seen_lines: Ints,
+) -> tuple[Floats, bool]:
+    """Return each line's flat inputs, and whether its action came from the listed components.
+
+    Lines in one of `groups` list one action together.
+    """
+    world, layout = problem.world, problem.world.inputs
+    inputs = np.empty((len(cells.frame), layout.size))
+    seen = np.zeros(len(inputs), dtype=bool)
+    seen[seen_lines] = True
+    missing = []
+    for name, place in layout.slices.items():
+        shape, dims = layout.shapes[name], world.model.named_vars_to_dims.get(name) or ()
+        if name in ACTION_DATA and cells.array_columns(name, shape) is None:
+            missing.append(name)
+            continue
+        labels = (world.model.coords[dims[0]] or ()) if len(dims) == 1 and dims[0] else ()
+        inputs[:, place], columns = cells.array(name, shape, labels)
+        whole = not layout.dtypes[name].startswith("float")
+        for values, column in zip(inputs[:, place].T, columns, strict=True):
+            cells.refuse_any(seen & ~np.isfinite(values), column, "a context is a finite number")
+            if whole:
+                cells.refuse_any(seen & (values % 1 != 0), column, f"{name!r} takes whole numbers")
+    if missing:
+        actions = _listed_actions(problem, cells, component, components, groups, seen)
+        for name in missing:
+            inputs[:, layout.slices[name]] = actions[name]
+    return inputs, bool(missing)
+
+
+def _listed_actions(
+    problem: Problem,
+    cells: Cells,
+    component: Any,
+    components: tuple[Ints, list[Any]],
+    groups: Ints | None,
+    seen: Any,
+) -> dict[str, Floats]:
+    solver, (places, found) = problem.solver, components
+    if component is None:
+        raise DataError(
+            "the model reads the action, so the log must give it: in the columns 'action[0]', "
+            "'action[1]' and so on, or in the column that component= names"
+        )
+    if groups is None:
+        cells.refuse_any(seen & (places < 0), component, "it needs the action")
+    if solver.points:
+        return {"action": np.array([*found, np.zeros(len(solver.labels))])[places]}
+    column = cells.find("position") if "position" in problem.world.inputs.names else None
+    alone = groups is None and (problem.feedback.component_of >= 0).any() and not solver.single
+    if alone and (column is None or "action" in problem.world.inputs.names):
+        raise DataError("the model reads the whole action, so say which rows made one with round=")
+    if groups is None and not solver.single and not alone:
+        labelled = cells.frame[component].map(
+            lambda cell: isinstance(cell, list | tuple | np.ndarray)
+        )
+        reason = "it needs the whole action: a tuple of labels, or one row each and round="
+        cells.refuse_any(seen & ~labelled.to_numpy(dtype=bool), component, reason)
+    group = np.arange(len(places)) if groups is None else pd.factorize(groups)[0]
+    lines = np.flatnonzero(places >= 0)
+    members = [found[place] for place in places[lines]]
+    lines = np.repeat(lines, [len(member) for member in members])
+    order = pd.Series(lines).groupby(group[lines]).cumcount().to_numpy()
+    if column is not None:
+        given = cells.numbers(column)
+        wrong = (places >= 0) & ~np.isin(given, np.arange(solver.width))
+        cells.refuse_any(wrong, column, f"a position runs from 0 to {solver.width - 1}")
+        order = given[lines]
+    position = np.full((group.max(initial=-1) + 1, len(solver.labels)), -1.0)
+    position[group[lines], np.concatenate([lines[:0], *members])] = order
+    return {"action": (position[group] >= 0).astype(float), "position": position[group]}

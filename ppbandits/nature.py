@@ -1,0 +1,206 @@
+"""One run's real world, on numbers: it draws outcomes and knows what each action is worth."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ppbandits.actions.protocol import Choice
+from ppbandits.arrays import Floats
+from ppbandits.compiled import Stream, kernel
+from ppbandits.errors import DataError, ModelError
+from ppbandits.graph.densities import determined_by_theta, evaluate_each
+from ppbandits.inputs import Setting
+from ppbandits.problem import Problem
+from ppbandits.truth import ModelTruth, TableTruth, Truth
+
+_MAX_HINDSIGHT = 5_000_000
+
+
+@kernel
+def shortfall(best: float, worth: float) -> float:
+    """Return a round's regret. A gap as small as the oracles' tie-breaking noise is none."""
+    gap = best - worth
+    return gap if gap > 1e-9 * abs(best) else 0.0
+
+
+class Nature(ABC):
+    """Choices and slots are in the agent's order, and settings are those of `real`."""
+
+    real: Problem
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        # Ties get a stream of their own, so that asking for regret never changes an outcome.
+        self.stream, self._ties = Stream.spawn(0, 2)
+
+    def begin(self, rng: Any) -> None:
+        """Start a new run."""
+        Stream.reseed(rng, [self.stream, self._ties])
+
+    @abstractmethod
+    def play(self, choice: Choice, setting: Setting) -> tuple[Floats, float]:
+        """Return a new round's outcomes, at least those that can be seen, and its reward."""
+
+    @abstractmethod
+    def regret(self, choice: Choice, setting: Setting, round_: int) -> float: ...
+
+    @abstractmethod
+    def describe(self) -> Any: ...
+
+    def _realised(self, theta: Floats, outcomes: Floats, choice: Choice, setting: Setting) -> float:
+        objective = self.real.objective
+        payoff = objective.reward or objective.score
+        if payoff is None or not payoff.is_realised:
+            return np.nan
+        if payoff is objective.score and payoff.is_outcome and self.real.feedback.is_plain:
+            return objective.worth.of(outcomes, choice)
+        inputs = self.real.inputs.with_action(setting.inputs, choice)
+        values = payoff.realised.at(np.concatenate([theta, outcomes]), inputs)
+        return float(values[0]) if objective.reward else objective.worth.of(values, choice)
+
+
+class ModelNature(Nature):
+    def __init__(self, problem: Problem, truth: ModelTruth) -> None:
+        super().__init__(problem)
+        self.real, self._truth = truth.real, truth
+        objective = truth.real.objective
+        payoff = objective.reward or objective.score
+        assert payoff is not None
+        self.draws_only_shown = (
+            problem.feedback.is_plain
+            and problem.feedback.kind != "function"
+            and (not payoff.is_realised or (payoff.is_outcome and objective.reward is None))
+        )
+        self._all_slots = np.arange(truth.real.world.outcomes.size)
+        self.in_same_order = truth.slots is None or np.array_equal(truth.slots, self._all_slots)
+
+    def begin(self, rng: Any) -> None:
+        super().begin(rng)
+        fixed = self._truth.theta
+        self.theta = self.real.draw_prior(1, self.stream)[0] if fixed is None else fixed
+        self._known: tuple[Setting | None, Floats | None, float] = None, None, 0.0
+
+    def _as_real(self, choice: Choice) -> Choice:
+        components = self._truth.components
+        if components is None:
+            return choice
+        return choice[np.argsort(components)] if self.real.solver.points else components[choice]
+
+    def play(self, choice: Choice, setting: Setting) -> tuple[Floats, float]:
+        real, order, real_choice = self.real, self._truth.slots, self._as_real(choice)
+        slots = self._all_slots
+        if self.draws_only_shown:
+            shown = self.problem.feedback.shown(choice)
+            slots = shown if order is None else order[shown]
+        inputs = real.inputs.with_action(setting.inputs, real_choice)
+        outcomes = real.outcome_source.draw(self.theta[None], inputs, slots, self.stream)[0]
+        reward = self._realised(self.theta, outcomes, real_choice, setting)
+        return outcomes if order is None else outcomes[order], reward
+
+    def optimum(self, setting: Setting) -> tuple[Floats | None, float]:
+        """Return the true scores, and the worth of the best action."""
+        if self._known[0] is not setting:
+            scores, best = self.real.objective.best(self.theta, self._ties, setting)
+            self._known = setting, scores, self._worth(scores, best, setting)
+        return self._known[1:]
+
+    def _worth(self, scores: Floats | None, choice: Choice, setting: Setting) -> float:
+        objective = self.real.objective
+        if objective.reward is None:
+            return objective.worth.of(scores, choice)
+        return float(objective.values(self.theta[None], choice[None], setting)[0, 0])
+
+    def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
+        scores, best = self.optimum(setting)
+        return shortfall(best, self._worth(scores, self._as_real(choice), setting))
+
+    def describe(self) -> dict[str, Any]:
+        world = self.real.world
+        derived = evaluate_each(
+            world, determined_by_theta(world, ()), self.theta[None], world.example_inputs
+        )
+        values = world.theta.unpack(self.theta) | {name: v[0] for name, v in derived.items()}
+        return values | dict(self._truth.fixed)
+
+
+class TableNature(Nature):
+    """Regret is against the best fixed action, unless rounds differ in what is known or open."""
+
+    def __init__(self, problem: Problem, truth: TableTruth, rounds: int | None) -> None:
+        super().__init__(problem)
+        self.real, self._table = problem, truth.outcomes[:rounds]
+        self._theta = np.full(problem.world.theta.size, np.nan)
+        self._fixed_best: Choice | None = None
+
+    def begin(self, rng: Any) -> None:
+        super().begin(rng)
+        self.played = 0
+
+    def _row(self, round_: int) -> Floats:
+        if round_ >= len(self._table):
+            raise DataError(f"the table of outcomes has only {len(self._table):,} rows")
+        return self._table[round_]
+
+    def play(self, choice: Choice, setting: Setting) -> tuple[Floats, float]:
+        outcomes = self._row(self.played)
+        self.played += 1
+        return outcomes, self._realised(self._theta, outcomes, choice, setting)
+
+    def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
+        row = self._row(round_)
+        if setting is not self.problem.inputs.blank:
+            best = self._hindsight(row[None], setting)
+        elif (best := self._fixed_best) is None:
+            best = self._fixed_best = self._hindsight(self._table, setting)
+        worth, own = (
+            self._realised(self._theta, row, action, setting) for action in (best, choice)
+        )
+        return shortfall(worth, own) - shortfall(own, worth)
+
+    def _hindsight(self, rows: Floats, setting: Setting) -> Choice:
+        objective = self.problem.objective
+        if (
+            objective.score
+            and not objective.reward
+            and (len(rows) == 1 or not objective.worth.cascade)
+        ):
+            if not objective.score.is_outcome:
+                points = np.column_stack([np.tile(self._theta, (len(rows), 1)), rows])
+                rows = objective.score.realised.each(points, setting.inputs)
+            return objective.solve(rows.mean(axis=0), self._ties, setting)
+        distinct, counts = np.unique(rows, axis=0, return_counts=True)
+        listed = self.problem.solver.enumerate(_MAX_HINDSIGHT // len(distinct), setting.situation)
+        if listed is None:
+            raise ModelError(
+                "this problem has too many actions to find the table's best in hindsight"
+            )
+        choices = [objective.unpadded(row) for row in listed]
+        worth = [
+            [self._realised(self._theta, row, c, setting) for row in distinct] for c in choices
+        ]
+        return choices[int(np.argmax(np.array(worth) @ counts))]
+
+    def describe(self) -> Floats:
+        return self._table.copy()
+
+
+def make_nature(problem: Problem, truth: Truth, rounds: int | None = None) -> Nature:
+    if isinstance(truth, TableTruth):
+        return TableNature(problem, truth, rounds)
+    return ModelNature(problem, truth)
+
+
+def settings(nature: Nature, context: Any, available: Any) -> tuple[Setting, Setting]:
+    """Return a round as the agent meets it and as the real world does, each with its context."""
+    ours, real = nature.problem.inputs, nature.real.inputs
+    if ours is real:
+        setting = ours.setting(context, available)
+        return setting, setting
+
+    def without(names: set[str]) -> Any:
+        return {name: value for name, value in (context or {}).items() if name not in names} or None
+
+    available = None if available is None else list(available)
+    only_real, only_ours = set(real.names) - set(ours.names), set(ours.names) - set(real.names)
+    return ours.setting(without(only_real), available), real.setting(without(only_ours), available)

@@ -1,0 +1,194 @@
+"""From θ to the best action, and to what any action is worth. Worth is always maximised."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppbandits.actions.protocol import USUAL, Choice, Solver
+from ppbandits.arrays import Floats
+from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, struct
+from ppbandits.errors import DataError, ModelError
+from ppbandits.graph.payoff import Payoff
+from ppbandits.inputs import ActionData, Inputs, Setting
+
+MAX_SEARCHED = 100_000
+_CELLS_AT_ONCE = 4_000_000
+
+
+@struct
+class Worth(Struct):
+    """An action set's value of the scores, negated where they are costs."""
+
+    sign: float
+    points: bool
+    cascade: bool
+
+    @kernel
+    def of(self, scores: Floats, choice: Any) -> float:
+        """`choice` may be padded with -1."""
+        total = 0.0
+        for place in range(len(choice)):
+            if self.points:
+                total += choice[place] * scores[place]
+            elif choice[place] >= 0:
+                score = scores[int(choice[place])]
+                total += score * (1 - total) if self.cascade else score
+        return self.sign * total
+
+    @kernel
+    def table(self, scores: Floats, choices: Any) -> Floats:
+        worth = np.empty((len(scores), len(choices)))
+        for row in range(len(scores)):
+            for column in range(len(choices)):
+                worth[row, column] = self.of(scores[row], choices[column])
+        return worth
+
+
+class Objective:
+    """`choices` are rows as `Solver.solve_many` returns them, and `thetas` are rows of θ."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        inputs: Inputs,
+        score: Payoff | None,
+        reward: Payoff | None,
+        cascade: bool,
+    ) -> None:
+        self.solver, self.score, self.reward, self._inputs = solver, score, reward, inputs
+        self.worth = Worth(-1.0 if solver.minimize else 1.0, solver.points, cascade)
+        # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
+        self.rescales = cascade and reward is None and not solver.ranks
+
+    def scores(self, thetas: Floats, setting: Setting) -> Floats:
+        if self.score is None:
+            raise ModelError("this needs a score for each component; pass score= to Problem")
+        scores = np.empty((len(thetas), self.score.size))
+        self._fill(thetas, setting.inputs, scores)
+        return scores
+
+    def _fill(self, thetas: Floats, inputs: Floats, scores: Floats) -> None:
+        assert self.score is not None
+        try:
+            invalid = _fill_scores(self.score.mean, thetas, inputs, scores)
+        except IndexError:
+            raise DataError("the context holds an index that is out of range") from None
+        if invalid >= 0:
+            raise ModelError(
+                f"the score {self.score.name!r} of {self.solver.labels[invalid]!r} is NaN or "
+                "infinite under a draw of θ. Narrow the prior, or keep the score finite"
+            )
+
+    def solve(self, scores: Floats, stream: Stream, setting: Setting) -> Choice:
+        return self.solver.solve(
+            _additive(scores) if self.rescales else scores, stream, setting.situation
+        )
+
+    def best(self, theta: Floats, stream: Stream, setting: Setting) -> tuple[Floats | None, Choice]:
+        if self.score is None:
+            return None, self.unpadded(self.best_many(theta[None], stream, setting)[0])
+        scores = np.empty(self.score.size)
+        self._fill(theta, setting.inputs, scores)
+        return scores, self.solve(scores, stream, setting)
+
+    def solve_many(self, scores: Floats, stream: Stream, setting: Setting) -> Any:
+        scores = _additive(scores) if self.rescales else scores
+        return self.solver.solve_many(scores, stream, setting.situation)
+
+    def best_many(self, thetas: Floats, stream: Stream, setting: Setting) -> Any:
+        if self.score is not None:
+            return self.solve_many(self.scores(thetas, setting), stream, setting)
+        choices = self.candidates(setting)
+        step = max(1, _CELLS_AT_ONCE // len(choices))
+        winners = [
+            random_argmax(self.values(thetas[at : at + step], choices, setting), stream)
+            for at in range(0, len(thetas), step)
+        ]
+        return choices[np.concatenate(winners)]
+
+    def values(self, thetas: Floats, choices: Any, setting: Setting) -> Floats:
+        """Return the mean worth of each choice under each θ, as `(theta, choice)`."""
+        if self.reward is None:
+            return self.worth.table(self.scores(thetas, setting), choices)
+        data = self._inputs.action_data
+        values = _rewards(self.reward.mean, data, thetas, choices, setting.inputs.copy())
+        if not np.isfinite(values).all():
+            raise ModelError(
+                f"the reward {self.reward.name!r} is NaN or infinite under a draw of θ"
+            )
+        return values
+
+    def candidates(self, setting: Setting) -> Any:
+        """Return every action that is open, for a problem with a reward but no score."""
+        plain = setting.situation.available is None and not self.solver.context_names
+        return self._all_candidates if plain else self._list(setting)
+
+    @cached_property
+    def _all_candidates(self) -> Any:
+        return self._list(Setting(np.empty(0), USUAL))
+
+    def _list(self, setting: Setting) -> Any:
+        choices = self.solver.enumerate(MAX_SEARCHED, setting.situation)
+        if choices is None:
+            raise ModelError(
+                f"with no score, every action must be tried, and {self.solver.describe()} has "
+                f"more than {MAX_SEARCHED:,} or cannot be listed. Pass score= too"
+            )
+        return choices
+
+    def unpadded(self, row: Any) -> Choice:
+        return row.copy() if self.solver.points else row[row >= 0]
+
+
+def _additive(chances: Floats) -> Floats:
+    return -np.log1p(-np.minimum(chances, 1 - 1e-16))
+
+
+@kernel
+def random_argmax(values: Floats, stream: Stream) -> Any:
+    """Return each row's best column, sharing ties up to rounding evenly."""
+    winners = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        best, ties = -np.inf, 0
+        for value in values[row]:
+            best = max(best, value)
+        for column, value in enumerate(values[row]):
+            if value >= best - 1e-12 * abs(best):
+                ties += 1
+                if ties == 1 or stream.generator.random() * ties < 1:
+                    winners[row] = column
+    return winners
+
+
+@kernel
+def first_not_finite(scores: Floats) -> int:
+    for index in range(len(scores)):
+        if not abs(scores[index]) < np.inf:
+            return index
+    return -1
+
+
+@kernel
+def _fill_scores(function: VectorFunction, thetas: Floats, inputs: Floats, scores: Floats) -> int:
+    """Fill one row or many. Return a component whose score is not finite, or -1."""
+    rows = scores.reshape(-1, function.size)
+    points = thetas.reshape(len(rows), thetas.shape[-1])
+    for row in range(len(rows)):
+        function.into(points[row], inputs, rows[row])
+        invalid = first_not_finite(rows[row])
+        if invalid >= 0:
+            return invalid
+    return -1
+
+
+@kernel
+def _rewards(
+    function: VectorFunction, data: ActionData, thetas: Floats, choices: Any, inputs: Floats
+) -> Floats:
+    values = np.empty((len(thetas), len(choices)))
+    for column in range(len(choices)):
+        data.write(choices[column], inputs)
+        for row in range(len(thetas)):
+            function.into(thetas[row], inputs, values[row, column:])
+    return values

@@ -1,0 +1,30 @@
+"""Policies: rules from a belief to an action."""
+
+import dataclasses
+import json
+
+from ppbandits.policies.indices import KLUCB, UCB, ExploreThenCommit
+from ppbandits.policies.protocol import Policy
+from ppbandits.policies.thompson import Thompson
+
+# The command line and saved files know a policy by its key here, which must never change.
+POLICIES: dict[str, type[Policy]] = {
+    "thompson": Thompson,
+    "explore-then-commit": ExploreThenCommit,
+    "ucb": UCB,
+    "kl-ucb": KLUCB,
+}
+
+
+def to_text(policy: Policy) -> str:
+    """Describe a policy as JSON, from which `from_text` can rebuild a built-in one."""
+    key = next((key for key, kind in POLICIES.items() if type(policy) is kind), None)
+    settings = dataclasses.asdict(policy) if dataclasses.is_dataclass(policy) else vars(policy)
+    described = {"policy": key or type(policy).__qualname__, "settings": settings}
+    return json.dumps(described, default=lambda value: getattr(value, "tolist", lambda: None)())
+
+
+def from_text(text: str) -> Policy | None:
+    described = json.loads(text)
+    kind = POLICIES.get(described["policy"])
+    return kind(**described["settings"]) if kind else None

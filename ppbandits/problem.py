@@ -1,0 +1,239 @@
+"""A bandit problem: a model of one round, what an action is, and what is seen."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ppbandits.actions import Arms
+from ppbandits.actions.protocol import ActionSet
+from ppbandits.arrays import Floats
+from ppbandits.compiled import Stream
+from ppbandits.engines.choice import choose_plan
+from ppbandits.engines.protocol import Engine, Plan
+from ppbandits.errors import ModelError
+from ppbandits.explanation import explain
+from ppbandits.feedback import KINDS, Feedback
+from ppbandits.graph import evidence
+from ppbandits.graph.components import component_dim, component_slots
+from ppbandits.graph.forward import Sampler, prior_sampler
+from ppbandits.graph.likelihood import RowLikelihood
+from ppbandits.graph.outcomes import OutcomeSource
+from ppbandits.graph.payoff import Payoff
+from ppbandits.graph.roles import ACTION_DATA, read_model, require_names
+from ppbandits.graph.support import read_support
+from ppbandits.inputs import Inputs
+from ppbandits.labels import Labels
+from ppbandits.objective import Objective
+from ppbandits.trial import try_on_prior
+
+
+class Problem:
+    """A bandit problem, written as one round of the world in PyMC.
+
+    Parameters
+    ----------
+    model
+        A `pymc.Model`. It is copied, so later changes to it have no effect.
+    outcome
+        The name of the unobserved variable that is drawn anew each round, or a list of names.
+        Every other free variable is θ: drawn once, and fixed over rounds.
+    actions
+        An action set, such as `TopM(3)`. The default is `Arms()`.
+    feedback
+        What is seen: "semi", "full", "sum", "cascade", or a function
+        `(chosen indices, outcomes) -> indices seen`.
+    score
+        The name of a variable with one entry for each component. The oracle gets its mean given
+        θ. The default is the outcome.
+    reward
+        The name of a scalar variable: what the whole action pays. It is always maximised.
+    context
+        The names of the `pm.Data` that change each round.
+    per_round
+        The names of Gaussian variables that are new each round and never seen.
+    minimize
+        Whether the score is a cost. By default it is for `ShortestPath` and `SpanningTree`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        outcome: str | Sequence[str],
+        actions: ActionSet | None = None,
+        *,
+        feedback: str | Callable[..., Any] = "semi",
+        score: str | None = None,
+        reward: str | None = None,
+        context: str | Sequence[str] = (),
+        per_round: str | Sequence[str] = (),
+        minimize: bool | None = None,
+    ) -> None:
+        self.actions = Arms() if actions is None else actions
+        if not isinstance(self.actions, ActionSet):
+            raise ModelError(f"actions must be an action set, such as TopM(3), not {actions!r}")
+        if not callable(feedback) and feedback not in KINDS:
+            raise ModelError(f"feedback={feedback!r} is unknown; use a function or one of {KINDS}")
+        roles = _names(outcome), _names(context), _names(per_round)
+        if not roles[0]:
+            raise ModelError("outcome must name at least one variable")
+        self.world = read_model(model, *roles)
+        self._options: dict[str, Any] = {
+            "outcome": roles[0], "actions": self.actions, "feedback": feedback, "score": score,
+            "reward": reward, "context": roles[1], "per_round": roles[2], "minimize": minimize,
+        }  # fmt: skip
+        score, reward = self._default_payoffs(score, reward)
+        count, self.dim = self._find_components(score)
+        coords = self.world.model.coords[self.dim] if self.dim else None
+        labels = Labels(range(count) if coords is None else coords, named=coords is not None)
+        self.solver = self.actions.bind(
+            labels, self.actions.minimizes if minimize is None else bool(minimize)
+        )
+        self.labels = self.solver.labels
+        self._set_up_feedback(feedback, roles)
+        self.inputs = Inputs(self.world, self.solver)
+        payoffs = [name and Payoff(self.world, name) for name in (score, reward)]
+        self.objective = Objective(self.solver, self.inputs, *payoffs, feedback == "cascade")  # type: ignore[arg-type,call-arg]
+        self._plans: dict[str, Plan] = {}
+        try_on_prior(self)
+
+    @property
+    def components(self) -> tuple[Any, ...]:
+        """The components' labels, in the order of `Decision.scores`."""
+        return self.labels.values
+
+    def explain(self) -> str:
+        """Describe the problem as it was understood, and the engine that "auto" picks."""
+        return explain(self)
+
+    def __repr__(self) -> str:
+        outcomes = ", ".join(self.world.outcomes.names)
+        return f"<Problem: {self.solver.describe()}; {self.feedback.kind} feedback on {outcomes}>"
+
+    def plan(self, engine: str = "auto") -> Plan:
+        if engine not in self._plans:
+            self._plans[engine] = choose_plan(self.evidence, engine)
+        return self._plans[engine]
+
+    def draw_prior(self, count: int, stream: Stream) -> Floats:
+        """Return `count` rows of θ from the prior."""
+        if self.plan().name == "conjugate":
+            return self._exact_prior.look(count, stream).flat[:count]
+        if self.world.prior_is_forward:
+            return self._forward_prior(stream.generator, np.empty((count, 0)))
+        return self.plan().start(stream).draw_many(count)
+
+    def with_model(self, model: Any) -> "Problem":
+        """Return the same problem for another model with the same names."""
+        return Problem(model, **self._options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Machine code cannot travel, so the receiver builds the problem again.
+        return _unpickle, (cloudpickle.dumps((self.world.model, self._options)),)
+
+    @cached_property
+    def likelihood(self) -> RowLikelihood:
+        return RowLikelihood(self.evidence)
+
+    @cached_property
+    def outcome_source(self) -> OutcomeSource:
+        return OutcomeSource(self.world)
+
+    @cached_property
+    def _exact_prior(self) -> Engine:
+        return self.plan().start(Stream.seeded(0))
+
+    @cached_property
+    def _forward_prior(self) -> Sampler:
+        return prior_sampler(self.world)
+
+    def _default_payoffs(
+        self, score: str | None, reward: str | None
+    ) -> tuple[str | None, str | None]:
+        world = self.world
+        for role, name in ("score", score), ("reward", reward):
+            require_names(
+                role, [] if name is None else [name], world.model.named_vars, "a variable"
+            )
+        if reward is not None and (shape := world.shape_of(world.model[reward])) not in ((), (1,)):
+            raise ModelError(f"reward={reward!r} must be a scalar, but it has the shape {shape}")
+        if score is not None or reward is not None:
+            return score, reward
+        if len(world.outcomes.names) > 1:
+            raise ModelError("with several outcomes, say what to optimise with score= or reward=")
+        (name,) = world.outcomes.names
+        maximised = not (self._options["minimize"] or self.actions.minimizes)
+        if world.shapes[name] == () and maximised and set(ACTION_DATA) & set(world.inputs.names):
+            return None, name
+        return name, None
+
+    def _find_components(self, score: str | None) -> tuple[int, str | None]:
+        world = self.world
+        names = [*([score] if score else []), *(n for n in ACTION_DATA if n in world.inputs.names)]
+        if not names:
+            raise ModelError(
+                'the reward cannot depend on the action: add pm.Data("action") to the model, '
+                "or pass score="
+            )
+        shapes = {name: world.shape_of(world.model[name]) for name in names}
+        for name, shape in shapes.items():
+            if len(shape) != 1 or not shape[0]:
+                raise ModelError(
+                    f"{name!r} has the shape {shape}, but a score, like the action data, must be "
+                    "a vector with one entry for each component. Name such a vector with score="
+                )
+            if shape != shapes[names[0]]:
+                raise ModelError(
+                    f"{names[0]!r} has the length {shapes[names[0]][0]}, but {name!r} has "
+                    f"{shape[0]}; both need one entry for each component"
+                )
+        (count,) = shapes[names[0]]
+        named = [*(world.model[name] for name in names), *world.outcomes.variables]
+        return count, component_dim(world, named, count)
+
+    def _set_up_feedback(self, kind: Any, roles: tuple[tuple[str, ...], ...]) -> None:
+        count, outcomes = len(self.labels), self.world.outcomes
+        slots = {
+            name: component_slots(self.world, name, self.dim, count) for name in outcomes.names
+        }
+        whole = all(own is None for own in slots.values())
+        if whole and not set(ACTION_DATA) & set(self.world.inputs.names):
+            for name, shape in outcomes.shapes.items():
+                if shape and kind != "full":
+                    raise ModelError(
+                        f"the score has the length {count}, but the outcome {name!r} has the shape "
+                        f"{shape}. Give both one entry for each component, or, if the outcome is "
+                        'seen whole whatever the action, pass feedback="full"'
+                    )
+        if kind == "sum" and (whole or self.solver.single):
+            kind = "semi"  # the outcome is already the total
+        if kind == "sum":
+            if len(slots) > 1 or outcomes.size != count:
+                raise ModelError('feedback="sum" needs one outcome, with one entry per component')
+            self.world = evidence.with_action_data(self.world, count)
+        self.evidence = self.world
+        if kind == "sum" or self.world.shocks.size:
+            self.evidence = evidence.without_shocks(read_model(self.world.model, *roles))
+        if kind == "sum":
+            self.evidence = evidence.summed(self.evidence, outcomes.variables[0])
+        logged = evidence.logged_slots(self.world)
+        self.logged = logged if logged.any() else None
+        support = read_support(self.evidence if kind == "sum" else self.world)
+        self.feedback = Feedback(kind, self.solver, outcomes, slots, support)
+
+    def to_evidence(self, slots: Any, values: Floats) -> Floats:
+        """Put seen values on the scale of the engine's world."""
+        if self.logged is None:
+            return values
+        return np.log(values, out=values.copy(), where=self.logged[slots])
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return tuple(names) if isinstance(names, list | tuple | set) else (names,)
+
+
+def _unpickle(payload: bytes) -> Problem:
+    model, options = cloudpickle.loads(payload)
+    return Problem(model, **options)

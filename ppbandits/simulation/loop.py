@@ -1,0 +1,84 @@
+"""The compiled loop. Numba specialises it for each family, policy and oracle that meet in it."""
+
+from typing import Any
+
+import numpy as np
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, struct
+from ppbandits.dice import roll
+from ppbandits.feedback import cascade_length, first_invalid
+from ppbandits.nature import shortfall
+from ppbandits.objective import Worth, first_not_finite
+from ppbandits.tally import Tally
+
+
+@struct
+class Knowledge(Struct):
+    """What a policy's rule may read. `theta` is room for a draw, and `inputs` is empty."""
+
+    family: Any
+    score: VectorFunction
+    theta: Floats
+    inputs: Floats
+    tally: Tally
+
+
+@struct
+class Loop(Struct):
+    """`totals` holds the run's regret, its reward, and how many rounds have been recorded."""
+
+    knowledge: Knowledge
+    rule: Any
+    oracle: Any
+    stream: Stream
+    discount: float
+    sees_all: bool
+    cascade: bool
+    limits: Floats
+    world_stream: Stream
+    kind: int
+    parameters: Floats
+    true_scores: Floats
+    worth: Worth
+    realised: bool
+    recorded: Ints
+    record: Floats
+    totals: Floats
+
+    @kernel
+    def play(self, first: int, stop: int, best: float) -> bool:
+        knowledge, rule, oracle, worth = self.knowledge, self.rule, self.oracle, self.worth
+        family, tally = knowledge.family, knowledge.tally
+        stream, world_stream, totals = self.stream, self.world_stream, self.totals
+        size = len(self.true_scores)
+        scores, outcomes, values = np.empty(size), np.empty(size), np.empty(size)
+        chosen, everything = np.empty(size, np.int64), np.arange(size)
+        for round_ in range(first, stop):
+            rule.fill(knowledge, round_, stream, scores)
+            count = -1 if first_not_finite(scores) >= 0 else oracle.solve(scores, stream, chosen)
+            if count < 0:
+                return False
+            if self.discount != 1:
+                family.forget(self.discount)
+                tally.forget(self.discount)
+            choice = chosen[:count]
+            slots = everything if self.sees_all else choice
+            roll(self.kind, self.parameters, slots, world_stream, outcomes)
+            for place, slot in enumerate(slots):
+                values[place] = outcomes[slot]
+            seen = cascade_length(values[: len(slots)]) if self.cascade else len(slots)
+            if first_invalid(self.limits, slots[:seen], values) >= 0:
+                return False
+            family.update(slots[:seen], values[:seen], knowledge.inputs, 1.0, seen * 0)
+            if tally.cap:
+                tally.add(slots[:seen], values, 1.0)
+            regret = shortfall(best, worth.of(self.true_scores, choice))
+            totals[0] += regret
+            totals[1] += worth.of(outcomes, choice) if self.realised else np.nan
+            kept = int(totals[2])
+            if round_ + 1 == self.recorded[kept]:
+                self.record[0, kept], self.record[1, kept] = totals[0], totals[1]
+                self.record[2, kept] = regret <= 0
+                totals[2] += 1
+        return True

@@ -1,0 +1,173 @@
+"""An agent as one NetCDF file. docs/live.md describes the format."""
+
+import ast
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ppbandits import fingerprint, policies
+from ppbandits.compiled import Stream
+from ppbandits.decision import Decision, OpenRound
+from ppbandits.engines.protocol import Rows
+from ppbandits.errors import StorageError
+from ppbandits.files import write_netcdf
+from ppbandits.learner import Learner
+from ppbandits.problem import Problem
+
+FORMAT = 1
+_KIND = "ppbandits agent"
+
+
+def save(path: str | os.PathLike[str], learner: Learner) -> None:
+    problem = learner.problem
+    rounds, rows = learner.history.read()
+    probe = fingerprint.take(
+        problem, rows.inputs[-1] if len(rounds) else problem.world.example_inputs
+    )
+    outline = probe.pop("outline")
+    groups = {
+        "problem": probe,
+        "history": {"rounds": rounds, **rows._asdict()},
+        "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
+        "engine": learner.engine.state(),
+        "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
+        "tally": {"pulls": learner.tally.pulls, "totals": learner.tally.totals}
+        if learner.tally
+        else {},
+    }
+    arrays = {
+        f"{group}.{name}": np.asarray(values)
+        for group, part in groups.items()
+        for name, values in part.items()
+    }
+    dataset = xr.Dataset(
+        {name: ([f"{name}.{axis}" for axis in range(a.ndim)], a) for name, a in arrays.items()},
+        attrs={
+            "kind": _KIND,
+            "format": FORMAT,
+            "problem": outline,
+            "policy": policies.to_text(learner.policy),
+            "engine": learner.engine_option,
+            "discount": learner.discount,
+            "rounds": learner.rounds,
+        },
+    )
+    write_netcdf(dataset, path)
+
+
+class Saved:
+    """A file that has been read whole, and found to belong to `problem`."""
+
+    def __init__(self, path: str | os.PathLike[str], problem: Problem) -> None:
+        self._name, self._problem = os.fspath(path), problem
+        with open(path, "rb") as file:
+            try:
+                self._dataset = xr.load_dataset(file, engine="h5netcdf", mask_and_scale=False)
+            except Exception as error:  # HDF5 reports damage through many kinds of error
+                raise StorageError(
+                    f"{self._name} is truncated, damaged or not a saved agent; restore a copy"
+                ) from error
+        attrs = self._dataset.attrs
+        if attrs.get("kind") != _KIND:
+            raise StorageError(f"{self._name} is not a saved agent")
+        if attrs["format"] > FORMAT:
+            raise StorageError(
+                f"{self._name} has the format version {attrs['format']}, which is newer than "
+                f"this release's {FORMAT}. Upgrade ppbandits"
+            )
+        stored = {"outline": attrs["problem"], **self._group("problem")}
+        if difference := fingerprint.difference(problem, stored):
+            raise StorageError(
+                f"{self._name} was saved for another problem: {difference}. To change a problem, "
+                "load with the old one, and pass agent.history to a new agent's observe_log"
+            )
+        self.engine, self.discount = str(attrs["engine"]), float(attrs["discount"])
+
+    def _group(self, group: str) -> dict[str, Any]:
+        names = [str(name) for name in self._dataset.variables if str(name).startswith(f"{group}.")]
+        return {name.partition(".")[2]: self._dataset[name].to_numpy() for name in names}
+
+    def policy(self) -> policies.Policy:
+        text = self._dataset.attrs["policy"]
+        if (policy := policies.from_text(text)) is None:
+            raise StorageError(f"{self._name} has a policy of your own, {text}; pass it as policy=")
+        return policy
+
+    def restore(self, learner: Learner, rng: Any) -> None:
+        history, streams = self._group("history"), self._group("streams")
+        rounds = history.pop("rounds")
+        learner.rounds = int(self._dataset.attrs["rounds"])
+        learner.history.extend(rounds, Rows(**history))
+        learner.pending = _unpack_pending(self._problem, self._group("pending"))
+        learner.engine.restore(self._group("engine"))
+        if learner.tally and policies.to_text(learner.policy) == self._dataset.attrs["policy"]:
+            learner.tally.pulls[:], learner.tally.totals[:] = map(
+                self._group("tally").get, ("pulls", "totals")
+            )
+        else:
+            learner.count_rows(*learner.history.read())
+        learner.stream.reset(streams["choices"])
+        learner.look_stream.reset(streams["looks"])
+        if rng is not None:
+            Stream.reseed(rng, [learner.stream, learner.look_stream])
+
+
+def _ragged(name: str, parts: Iterable[Any], dtype: type) -> dict[str, Any]:
+    arrays = [np.empty(0, dtype), *parts]
+    return {name: np.concatenate(arrays), f"{name}_starts": np.cumsum([len(a) for a in arrays])}
+
+
+def _pack_pending(problem: Problem, entries: list[OpenRound]) -> dict[str, Any]:
+    decisions = [entry.decision for entry in entries]
+    propensities = [(decision.propensity, decision.propensity_error) for decision in decisions]
+    return {
+        "ids": np.array([decision.id for decision in decisions], dtype=np.int64),
+        "propensities": np.array(propensities, dtype=float).reshape(-1, 2),
+        **_ragged(
+            "choices", (e.choice for e in entries), float if problem.solver.points else np.int64
+        ),
+        **_ragged(
+            "scores", (np.empty(0) if d.scores is None else d.scores for d in decisions), float
+        ),
+        **_ragged("inputs", (entry.inputs for entry in entries), float),
+        **_ragged("slots", (entry.slots for entry in entries), np.int64),
+        **_ragged("values", (entry.values for entry in entries), float),
+        **_ragged("extras", (_pack_extras(problem, d.context) for d in decisions), np.uint8),
+    }
+
+
+def _pack_extras(problem: Problem, context: Mapping[str, Any]) -> Any:
+    """Write the context that is not the model's, such as a route's endpoints, as a literal."""
+    extras = {
+        name: value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        for name, value in context.items()
+        if name not in problem.inputs.data_names
+    }
+    text = repr(extras) if extras else ""
+    try:
+        ast.literal_eval(text or "0")
+    except (SyntaxError, ValueError):
+        text = repr({name: str(value) for name, value in extras.items()})
+    return np.frombuffer(text.encode(), dtype=np.uint8)
+
+
+def _unpack_pending(problem: Problem, stored: dict[str, Any]) -> dict[int, OpenRound]:
+    names = "choices", "scores", "inputs", "slots", "values", "extras"
+    columns = [np.split(stored[name], stored[f"{name}_starts"][1:])[:-1] for name in names]
+    pending = {}
+    for id_, propensity, choice, scores, inputs, slots, values, extras in zip(
+        stored["ids"].tolist(), stored["propensities"].tolist(), *columns, strict=True
+    ):
+        data = problem.world.inputs.unpack(inputs)
+        context = {name: data[name][()] for name in problem.inputs.data_names}
+        context |= ast.literal_eval(extras.tobytes().decode()) if len(extras) else {}
+        decision = Decision(
+            id_, problem.solver.name(choice), scores if len(scores) else None, context
+        )
+        if not np.isnan(propensity[0]):
+            decision.propensity, decision.propensity_error = propensity
+        pending[id_] = OpenRound(decision, choice, inputs, slots, values)
+    return pending

@@ -1,0 +1,155 @@
+"""What `truth=` can be: a model of the real world, or a table of real outcomes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream
+from ppbandits.errors import BanditError, DataError, ModelError
+from ppbandits.graph.forward import outcome_sampler
+from ppbandits.graph.roles import intervene, require_names
+from ppbandits.logs.cells import Cells
+from ppbandits.problem import Problem
+
+
+@dataclass(frozen=True)
+class ModelTruth:
+    """The world is `real`, at `theta` or else at a draw from its prior.
+
+    If its components are in another order, `components` and `slots` give the real index of each
+    of the agent's.
+    """
+
+    real: Problem
+    theta: Floats | None = None
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    components: Ints | None = None
+    slots: Ints | None = None
+
+
+@dataclass(frozen=True)
+class TableTruth:
+    outcomes: Floats  # (round, component)
+
+
+Truth = ModelTruth | TableTruth
+
+
+def read_truth(problem: Problem, truth: Any) -> Truth:
+    if truth is None:
+        return ModelTruth(problem)
+    if isinstance(truth, ModelTruth | TableTruth):
+        return truth
+    if isinstance(truth, Problem):
+        return _other_problem(problem, truth)
+    if isinstance(truth, Mapping):
+        return _fixed_variables(problem, truth)
+    return _table(problem, truth)
+
+
+def _fixed_variables(problem: Problem, truth: Mapping[str, Any]) -> ModelTruth:
+    world = problem.world
+    allowed = [*world.theta.names, *(variable.name for variable in world.model.deterministics)]
+    allowed += [v.name for v in world.model.data_vars if v.name not in world.inputs.names]
+    require_names("truth", list(truth), allowed, "a fixed variable or a Deterministic")
+    fixed = {name: _true_value(problem, name, value) for name, value in truth.items()}
+    if set(fixed) == set(world.theta.names):
+        found = ModelTruth(problem, world.theta.pack(fixed))
+    else:
+        found = ModelTruth(problem.with_model(intervene(world.model, fixed)), fixed=fixed)
+    real, stream = found.real, Stream.seeded(0)
+    theta = real.draw_prior(1, stream) if found.theta is None else found.theta[None]
+    try:
+        if not real.world.reads_inputs:
+            outcome_sampler(real.world, compiled=False)(
+                stream.generator, theta, real.world.example_inputs
+            )
+    except ValueError as error:
+        reason = str(error).splitlines()[0]
+        raise ModelError(
+            f"truth={list(truth)} gives the outcome invalid parameters: {reason}"
+        ) from error
+    return found
+
+
+def _true_value(problem: Problem, name: str, value: Any) -> Any:
+    variable = problem.world.model[name]
+    shape = problem.world.shape_of(variable)
+    labelled = isinstance(value, Mapping) or (
+        isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex)
+    )
+    if labelled and shape == (len(problem.labels),):
+        by_index = {problem.labels.find(label): entry for label, entry in value.items()}
+        value = [by_index.get(index, np.nan) for index in range(shape[0])]
+    try:
+        array = np.broadcast_to(np.array(value, dtype=float), shape)
+    except (TypeError, ValueError):
+        raise ModelError(f"truth[{name!r}] must be numbers of the shape {shape}") from None
+    if not np.isfinite(array).all() or (
+        not variable.dtype.startswith("float") and np.any(array % 1 != 0)
+    ):
+        raise ModelError(f"truth[{name!r}] needs a finite {variable.dtype} for every entry")
+    return array.astype(variable.dtype)
+
+
+def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
+    try:
+        components = np.array([real.labels.find(label) for label in problem.labels])
+    except BanditError as error:
+        raise ModelError(f"the truth lacks one of the problem's components: {error}") from None
+    if len(set(components)) != len(real.labels):
+        raise ModelError("the truth has components that the problem lacks; labels must match")
+    kinds = [(type(p.actions), p.solver.width, p.solver.minimize) for p in (problem, real)]
+    if kinds[0] != kinds[1]:
+        raise ModelError("the truth must have the same action set and direction as the problem")
+    ours, theirs = problem.world.outcomes, real.world.outcomes
+    names = theirs.names if len(ours.names) == len(theirs.names) == 1 else ours.names
+    slots = np.empty(ours.size, dtype=np.int64)
+    for name, real_name in zip(ours.names, names, strict=True):
+        own, other = problem.feedback.by_component[name], real.feedback.by_component.get(real_name)
+        fits = real_name in theirs.names and math.prod(ours.shapes[name]) == math.prod(
+            theirs.shapes[real_name]
+        )
+        if not fits or (own is None) != (other is None):
+            raise ModelError(f"the truth has no outcome of the same shape as {name!r}")
+        if own is None or other is None:
+            slots[ours.slices[name]] = theirs.positions([real_name])
+        else:
+            slots[own] = other[components]
+    return ModelTruth(real, components=components, slots=slots)
+
+
+def _table(problem: Problem, table: Any) -> TableTruth:
+    feedback, labels, objective = problem.feedback, problem.labels, problem.objective
+    if np.ndim(table) != 2:
+        raise ModelError(
+            "truth must be None, a mapping from variable to value, a Problem, or a table with a "
+            "row for each round and a column for each component"
+        )
+    payoff = objective.reward or objective.score
+    if not feedback.is_plain or payoff is None or not payoff.is_seen:
+        raise ModelError(
+            "a table as truth needs one outcome for each component, and a score or reward that "
+            "follows from the outcomes alone"
+        )
+    cells = Cells(pd.DataFrame(table))
+    columns = list(cells.frame.columns)
+    if len(columns) != len(labels):
+        raise DataError(f"the truth has {len(columns)} columns for {len(labels)} components")
+    named = not isinstance(cells.frame.columns, pd.RangeIndex)
+    order = [labels.find(column) for column in columns] if named else list(range(len(labels)))
+    if len(set(order)) < len(labels):
+        raise DataError("the truth has two columns for one component")
+    outcomes = np.empty(cells.frame.shape)
+    for component, column in zip(order, columns, strict=True):
+        values = outcomes[:, component] = cells.numbers(column)
+        cells.refuse_any(~np.isfinite(values), column, "the truth needs every outcome")
+        slots = np.full(len(values), component)
+        if feedback.kind != "sum" and (row := feedback.first_invalid(slots, values.copy())) >= 0:
+            cells.refuse(row, column, feedback.complaint(component, values[row]))
+    return TableTruth(outcomes)
