@@ -139,7 +139,7 @@ def lay_out(arcs: Arcs, ends: tuple[int, int] | None) -> tuple[Any, Ints, int]:
     arcs = arcs[np.argsort(number[arcs.tail], kind="stable")]
     tail, head = number[arcs.tail], number[arcs.head]
     first_out = np.searchsorted(tail, np.arange(nodes + 1))
-    shared = [
+    shared: list[Any] = [
         *_unsigned(first_out, tail, head, arcs.component),
         *(np.zeros(len(tail)), np.zeros(nodes), np.full(nodes, -1)),
     ]

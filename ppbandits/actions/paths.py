@@ -58,7 +58,7 @@ class PathSolver(GraphSolver, KernelSolver):
             self.target = actions.find_node(actions.target, "target")
             ends = self.source, self.target
             self._network, self._number, self.width = lay_out(self._arcs, ends)
-            self.kernel = BestRoute(self._network, *self._number[list(ends)].tolist(), self.sign)
+            self.kernel = self.kernel_for(USUAL)
 
     def endpoints(self, situation: Situation = USUAL) -> tuple[int, int]:
         """Return the indices in `nodes` of this round's source and target."""

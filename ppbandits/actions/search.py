@@ -77,7 +77,7 @@ class Cyclic(Network):
         first_in, last_useful, entering = self.first_in, self.last_useful, self.entering
         tail, cost, keys, items = self.tail, self.cost, self.keys, self.items
         distance[target], keys[0], items[0] = 0.0, 0.0, target
-        size = np.int64(1)
+        size: Any = np.int64(1)  # A literal would compile the heap twice.
         # Dijkstra's algorithm, continued just past the source so that every tie is seen.
         while size > 0 and keys[0] <= distance[source] * (1 + 2 * ROUNDING):
             reached, settled = keys[0], np.uint32(items[0])
@@ -90,7 +90,7 @@ class Cyclic(Network):
                 length, before = reached + cost[arc], tail[arc]
                 if length < distance[before]:
                     distance[before], via[before] = length, arc
-                    heap_push(keys, items, size, length, np.int64(before))
+                    heap_push(keys, items, size, length, tail[arc] + 0)
                     size += 1
         return distance[source] < np.inf
 
