@@ -1,6 +1,19 @@
 """Thompson sampling for any PyMC model, on combinatorial action sets."""
 
-from ppbandits.actions import Arms, Ranking, ShortestPath, TopM
+from ppbandits.actions import (
+    ActionSet,
+    Arms,
+    Ball,
+    Matching,
+    Oracle,
+    Program,
+    Ranking,
+    ShortestPath,
+    Solver,
+    SpanningTree,
+    Subsets,
+    TopM,
+)
 from ppbandits.agent import Agent
 from ppbandits.belief import Belief
 from ppbandits.decision import Decision
@@ -14,6 +27,13 @@ from ppbandits.errors import (
     StorageError,
 )
 from ppbandits.information import Estimate
+from ppbandits.plots import (
+    plot_entropy,
+    plot_graph,
+    plot_information_ratio,
+    plot_probabilities,
+    plot_regret,
+)
 from ppbandits.policies import KLUCB, UCB, ExploreThenCommit, Policy, Thompson
 from ppbandits.problem import Problem
 from ppbandits.simulation import replay, simulate, summary
@@ -22,8 +42,10 @@ __all__ = [
     "KLUCB",
     "UCB",
     "ActionError",
+    "ActionSet",
     "Agent",
     "Arms",
+    "Ball",
     "BanditError",
     "Belief",
     "DataError",
@@ -32,14 +54,25 @@ __all__ = [
     "Estimate",
     "ExploreThenCommit",
     "InferenceError",
+    "Matching",
     "ModelError",
+    "Oracle",
     "Policy",
     "Problem",
+    "Program",
     "Ranking",
     "ShortestPath",
+    "Solver",
+    "SpanningTree",
     "StorageError",
+    "Subsets",
     "Thompson",
     "TopM",
+    "plot_entropy",
+    "plot_graph",
+    "plot_information_ratio",
+    "plot_probabilities",
+    "plot_regret",
     "replay",
     "simulate",
     "summary",

@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Prod
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import special
 from scipy.stats import qmc
 
@@ -110,12 +111,20 @@ class _Integral:
 
     def _pivot(self, expression: Variable) -> Variable | None:
         """Return the one array of which `expression` is an entry-by-entry function, if any."""
+        if not self._shape:
+            return self._draw
         frontier, waiting = set(), [expression]
         while waiting:
             variable = waiting.pop()
             op = variable.owner.op
-            if isinstance(op, Elemwise | ViewOp) or (
-                isinstance(op, DimShuffle) and op.is_left_expand_dims
+            looks_up = isinstance(op, AdvancedSubtensor) and (
+                variable.owner.inputs[0].ndim == 1
+                and self._forms.constant(variable.owner.inputs[0])
+            )
+            if (
+                looks_up
+                or isinstance(op, Elemwise | ViewOp)
+                or (isinstance(op, DimShuffle) and op.is_left_expand_dims)
             ):
                 waiting += [v for v in variable.owner.inputs if not self._forms.constant(v)]
             else:
