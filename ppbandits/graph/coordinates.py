@@ -14,7 +14,8 @@ from pytensor.gradient import disconnected_grad
 
 from ppbandits.graph.functions import Variable
 from ppbandits.graph.logp import given, log_density, parameters
-from ppbandits.graph.world import World, static_shape
+from ppbandits.graph.scales import scale_factors
+from ppbandits.graph.world import World, static_shape, substitute
 
 # The standard member of each family whose last two parameters are a location and a scale.
 _STANDARD: dict[str, Callable[..., Variable]] = {
@@ -37,7 +38,7 @@ class Chart:
     logps: list[Variable]  # their sum is the prior's log density at `point`
     drawn: Variable  # `point` for a forward draw of the model, with no centring
     discrete: bool = False
-    # Where the centring is free: two symbols and two expressions, all shaped like `point`.
+    # Where the centring is free: two symbols shaped like `point`, and what they act on.
     centring: Variable = None
     log_unit: Variable = None
     location: Variable = None
@@ -46,15 +47,30 @@ class Chart:
 
 def charts(world: World) -> dict[Variable, Chart]:
     found: dict[Variable, Chart] = {}
-    for variable in world.theta.variables:
-        distribution = given(variable, {parent: chart.value for parent, chart in found.items()})
+    multipliers = scale_factors(world)
+
+    def add(variable: Variable) -> None:
+        factor = multipliers.get(variable)
+        for parent in world.parents(
+            [*variable.owner.inputs, *([] if factor is None else [factor])]
+        ):
+            if parent not in found:
+                add(parent)
+        distribution = given(variable, values_of(found))
         if not variable.dtype.startswith("float"):
             found[variable] = _discrete(world, variable, distribution)
         elif _is_funnel(world, variable):
             found[variable] = _partly_centred(world, variable, distribution)
+        elif factor is not None:
+            (factor,) = substitute([factor], values_of(found))
+            found[variable] = _partly_scaled(world, variable, distribution, factor)
         else:
             found[variable] = _transformed(world, variable, distribution)
-    return found
+
+    for variable in world.theta.variables:
+        if variable not in found:
+            add(variable)
+    return {variable: found[variable] for variable in world.theta.variables}
 
 
 def values_of(found: Mapping[Variable, Chart]) -> dict[Variable, Variable]:
@@ -143,6 +159,26 @@ def _partly_centred(world: World, variable: Variable, distribution: Variable) ->
         drawn,
         centring=centring,
         log_unit=log_unit,
-        location=pt.broadcast_to(location, shape),
-        log_scale=pt.broadcast_to(log_scale, shape),
+        location=location,
+        log_scale=log_scale,
+    )
+
+
+def _partly_scaled(
+    world: World, variable: Variable, distribution: Variable, scale: Variable
+) -> Chart:
+    """The same choice, for a model that is written as `scale * z`."""
+    shape = world.shapes[variable.name]
+    point, centring, log_unit = (_symbol(variable, shape) for _ in range(3))
+    log_scale = pt.log(scale)
+    value = point * pt.exp(-centring * log_scale - log_unit)
+    return Chart(
+        point,
+        pt.specify_shape(value, shape).astype(variable.dtype),
+        [log_density(distribution, value) - centring * log_scale],
+        variable,
+        centring=centring,
+        log_unit=log_unit,
+        location=pt.zeros(()),
+        log_scale=log_scale,
     )

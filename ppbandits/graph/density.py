@@ -15,6 +15,7 @@ from ppbandits.graph.forward import Sampler
 from ppbandits.graph.functions import Variable, compile_address, flatten, interpret
 from ppbandits.graph.links import linked_entries
 from ppbandits.graph.logp import given, localise, log_density
+from ppbandits.graph.quick_math import QUICK
 from ppbandits.graph.summaries import LISTED, largest_count, summary_logp, summary_of
 from ppbandits.graph.terms import Term
 from ppbandits.graph.world import World, substitute
@@ -26,8 +27,8 @@ class Density:
     The function at `address` takes a point, the centring (all shares, then all log units), and
     the two arrays of `cells.pack`. Their front is the weight of the prior knowledge, then the
     slots' three summary statistics. It returns, end to end: each block's log density; the part of
-    that which comes from the rows; the gradient; θ; and the location and log scale of each
-    coordinate in `centred`.
+    that which comes from the rows; the gradient; θ; and a tail, in which `anchor_places` finds
+    the location and then the log scale of each coordinate in `centred`.
 
     Attributes
     ----------
@@ -47,11 +48,13 @@ class Density:
         self._charts, self._values = list(found.values()), values_of(found)
         self._centred = [chart for chart in self._charts if chart.centring is not None]
         self._knobs = [c.centring for c in self._centred] + [c.log_unit for c in self._centred]
+        self._anchors = [c.location for c in self._centred] + [c.log_scale for c in self._centred]
         self._terms = [Term(world, outcome, self._values) for outcome in world.outcomes.variables]
         self.listed = [term for term in self._terms if summary_of(term) is None]
         self._priors = localise([logp for chart in self._charts for logp in chart.logps])
         self._knowledge = [self._knowledge_logp(variable) for variable in world.knowledge]
         self._find_blocks()
+        self._find_anchors()
         self._find_summaries()
         self._compile()
         drawn = flatten([chart.drawn for chart in self._charts])
@@ -74,9 +77,9 @@ class Density:
         symbols = [*points, *self._knobs]
         for term in self._terms:
             symbols += [term.value, *term.symbols.values()]
-        examples = {symbol: np.zeros(symbol.type.shape, symbol.dtype) for symbol in symbols}
+        self._examples = {symbol: np.zeros(symbol.type.shape, symbol.dtype) for symbol in symbols}
         factors = [*self._priors, *self._knowledge, *(term.logp for term in self._terms)]
-        labels = linked_entries(factors, points, examples)
+        labels = linked_entries(factors, points, self._examples)
         own = [part.ravel() for part in labels[: len(points)]]
         names, blocks = np.unique(np.concatenate(own), return_inverse=True)
         # A factor that reads no coordinate may still be impossible, and any block can report that.
@@ -92,6 +95,16 @@ class Density:
         self.discrete = discrete[self._order]
         self.centred: Ints = np.argsort(self._order)[centred]
         self.names = np.repeat(self.world.theta.names, sizes)[self._order]
+
+    def _find_anchors(self) -> None:
+        places, self.tail = [np.empty(0, dtype=np.int64)], 0
+        shapes = interpret(list(self._examples), [anchor.shape for anchor in self._anchors])
+        with np.errstate(all="ignore"):
+            for knob, shape in zip(self._knobs, shapes(*self._examples.values()), strict=True):
+                own = self.tail + np.arange(np.prod(shape, dtype=int)).reshape(shape)
+                places.append(np.broadcast_to(own, knob.type.shape).ravel())
+                self.tail += own.size
+        self.anchor_places = np.concatenate(places)
 
     def _find_summaries(self) -> None:
         self.kinds = np.full(self.world.outcomes.size, LISTED)
@@ -134,8 +147,7 @@ class Density:
             prior.append((pt.switch(floats[0] > 0, floats[0] * logp, 0), self._blocks[logp]))
         extras = [
             *self._values.values(),
-            *(chart.location for chart in self._centred),
-            *(chart.log_scale for chart in self._centred),
+            *self._anchors,
         ]
         total, likelihood, *extras = rewrite_pregrad(
             [self._by_block(prior) + likelihood, likelihood, *extras]
@@ -151,7 +163,7 @@ class Density:
         (output,) = substitute([flatten([total, likelihood, gradient, *extras])], parts)
         examples = (np.empty(0), np.empty(0), np.empty(0), np.empty(0, dtype=np.int64))
         self.address, self._owner = compile_address(
-            [point, centring, floats, ints], output, examples
+            [point, centring, floats, ints], output, examples, QUICK
         )
 
     def _gradients(self, total: Variable) -> list[Variable]:
@@ -165,7 +177,7 @@ class Density:
 
 
 def _part(flat: Variable, start: int, size: int) -> Variable:
-    return pt.specify_shape(flat[start : start + size], (size,))
+    return flat[start : start + size]
 
 
 def _parts(flat: Variable, symbols: Sequence[Variable]) -> dict[Variable, Variable]:

@@ -1,8 +1,10 @@
 """Turn PyTensor graphs into functions of flat float vectors."""
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor
@@ -54,14 +56,18 @@ def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]
 
 
 def compile_address(
-    arguments: Sequence[Variable], output: Variable, examples: tuple[Any, ...]
+    arguments: Sequence[Variable], output: Variable, examples: tuple[Any, ...], mode: Any = "NUMBA"
 ) -> tuple[int, Any]:
     """Compile a float vector for `call_address`.
 
     Returns the address, and an object that must stay alive for as long as it is used.
     """
-    function = link(arguments, pytensor.Out(output, borrow=True), "NUMBA")
-    return address_of(function.vm.jit_fn, examples), function
+    function = link(arguments, pytensor.Out(output, borrow=True), mode)
+    entry = inner = function.vm.jit_fn
+    if not inspect.getfullargspec(inner.py_func).varargs:
+        # PyTensor packs the arguments only if it can cache the graph; not with a Python operation.
+        entry = numba.njit(lambda *values: inner(*values))
+    return address_of(entry, examples), (function, entry)
 
 
 def compile_vector(

@@ -12,6 +12,7 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.special import LogSumExp
 
 from ppbandits.graph.functions import Variable, depends_on
+from ppbandits.graph.links import ENTRYWISE
 
 
 class Gather:
@@ -66,6 +67,8 @@ class Gather:
 
         if isinstance(op, Elemwise) and len(node.outputs) == 1:
             return Elemwise(op.scalar_op)(*cells(node.inputs))
+        if isinstance(op, ENTRYWISE) and all(part.ndim == node.out.ndim for part in node.inputs):
+            return op(*cells(node.inputs))
         if isinstance(op, Join) and op.axis >= axes:
             return pt.concatenate(
                 [self._each(part) for part in cells(node.inputs)], axis=op.axis - axes + 1

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.special import LogSumExp
+from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -18,6 +19,7 @@ from scipy.sparse.csgraph import connected_components
 from ppbandits.arrays import Ints
 from ppbandits.graph.functions import Variable, interpret
 
+ENTRYWISE = Elemwise | LogAddExp | ViewOp | XLog1PY | XLogY
 # These move the entries of their first input, in a way that the other inputs decide.
 _MOVES = Alloc | DimShuffle | Reshape | SpecifyShape | Subtensor | AdvancedSubtensor
 _FIXED = -1
@@ -85,10 +87,17 @@ class _Links:
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
         parts = [self.of(variable) for variable in node.inputs]
         shape = np.shape(self.values[node.outputs[0]])
-        if isinstance(op, Elemwise):
+        if isinstance(op, ENTRYWISE):
             ids = self.joined(shape, parts)
         elif isinstance(op, Dot):
             ids = self.joined(shape, [self.reduced(parts[0], -1), self.reduced(parts[1], -2)])
+        elif isinstance(node.op, Softmax | LogSoftmax):
+            ids = self.reduced(parts[0], op.axis)
+        elif isinstance(node.op, Blockwise) and len(node.outputs) == 1:
+            batch = node.op.batch_ndim(node)
+            cores = [self.reduced(p, tuple(range(batch, p.ndim))) for p in parts]
+            ids = self.joined(shape[:batch], [core.reshape(core.shape[:batch]) for core in cores])
+            ids = ids.reshape(shape[:batch] + (1,) * (len(shape) - batch))
         elif isinstance(node.op, CAReduce | LogSumExp):
             ids = self.reduced(parts[0], op.axis).reshape(shape)
         elif isinstance(node.op, Join | MakeVector):

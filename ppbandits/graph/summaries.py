@@ -47,6 +47,9 @@ def _poisson(mean: Variable, _: Variable, rate: Variable) -> Variable:
 
 
 def _binomial(mean: Variable, _: Variable, trials: Variable, p: Variable) -> Variable:
+    if p.owner and p.owner.op == pt.sigmoid:
+        (logit,) = p.owner.inputs
+        return mean * logit - trials * pt.softplus(logit)
     logp = _times(mean, pt.log(p)) + _times(trials - mean, pt.log(1 - p))
     return pt.switch((p >= 0) & (p <= 1), logp, -np.inf)
 

@@ -14,11 +14,13 @@ _MEDIAN_SQUARE = 0.455  # of a standard Normal
 
 def recentre(population: Population, points: Floats, gradients: Floats) -> Floats | None:
     """Change the centring if that is worthwhile. If so, return `points` in the new coordinates."""
-    centred = population.setup.density.centred
+    density = population.setup.density
+    centred = density.centred
     if not len(centred):
         return None
     both = np.concatenate([points, population.swarm.points])
-    locations, log_scales = np.hsplit(population.evaluate(both, tail=2 * len(centred)).tails, 2)
+    tails = population.evaluate(both, tail=density.tail).tails
+    locations, log_scales = np.hsplit(tails[:, density.anchor_places], 2)
     old, old_log_units = np.split(population.swarm.centring, 2)
     widths = np.exp(old * log_scales + old_log_units)
     # The precision of the standardised value, of which the prior supplies 1.

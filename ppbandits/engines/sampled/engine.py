@@ -12,7 +12,7 @@ from ppbandits.compiled import Stream
 from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.mixing import measure
-from ppbandits.engines.sampled.population import NO_TRACE, Population
+from ppbandits.engines.sampled.population import NO_TRACE, UNWEIGHTED, Population
 from ppbandits.engines.sampled.settling import failure
 from ppbandits.engines.sampled.swarm import DISCOVERED, EVALUATIONS, UPDATES, VISITS
 from ppbandits.engines.sampled.table import Table
@@ -59,12 +59,15 @@ class SampledEngine(Engine):
                 _review(population)
 
     def look(self, count: int, stream: Stream) -> Draws:
-        twin, length = self._population.clone(stream), math.ceil(max(count, 1) / CHAINS)
+        twin, count = (
+            self._population.clone(stream),
+            UNWEIGHTED * math.ceil(max(count, 1) / UNWEIGHTED),
+        )
         with SampledEngine(twin)._all_or_nothing():
             for _ in range(_MAX_RETUNES):
-                thetas = _survey(twin, CHAINS * length, self._size)
+                thetas = _survey(twin, count, self._size)
                 if _is_sound(twin):
-                    return Draws(thetas.reshape(CHAINS, length, -1), independent=False)
+                    return Draws(thetas.reshape(CHAINS, -1, self._size), independent=False)
                 _review(twin, harder=True)
             raise failure(twin, "its draws fail the test of mixing again and again")
 
@@ -172,16 +175,14 @@ def _review(population: Population, *, harder: bool = False) -> None:
 
 
 def _survey(population: Population, count: int, size: int) -> Floats:
-    """Draw from all points by their weights. Draws from one family stay side by side."""
+    """Draw from all points by their weights. Draws from one family end up side by side."""
     swarm, table, stream = population.swarm, population.table, population.stream
     if not swarm.weighted:
         population.sweep(1, _GAIN)  # the chains catch up with the latest rows
-    rows, thetas = (
-        weights.resample(swarm.log_weights, count, stream.generator),
-        np.empty((count, size)),
-    )
-    if not swarm.weighted:
-        rows[:] = rows[:, :1]
+    rows = weights.resample(swarm.log_weights, count, stream.generator)
+    # The points move in turn, since the test of mixing compares each with the others.
+    order = np.arange(count).reshape(UNWEIGHTED, -1).T.ravel()
+    thetas = np.empty((count, size))
     population.clear_sums()
-    visit(swarm, table.floats, table.ints, stream, rows, 1, _GAIN / 4, thetas, NO_TRACE)
-    return thetas
+    visit(swarm, table.floats, table.ints, stream, rows[order], 1, _GAIN / 4, thetas, NO_TRACE)
+    return thetas[np.argsort(order)]

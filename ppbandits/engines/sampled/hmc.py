@@ -17,6 +17,7 @@ from ppbandits.engines.sampled.swarm import (
 TARGET_ACCEPTANCE = 0.8
 MAX_LEAPS = 256
 _MAX_STEP = 1.4
+_DIVERGENCE = 30.0
 
 
 @kernel
@@ -113,7 +114,12 @@ def fly(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream, care: float, g
         swarm.accepted[block] += merit
         mean_merit += merit / blocks
         if care == 1:
-            step = swarm.steps[block] * np.exp(gain * (merit - TARGET_ACCEPTANCE))
+            change = gain * (merit - TARGET_ACCEPTANCE)
+            # Rare blow-ups among good trajectories mark a region that this step cannot enter.
+            diverged = lost[block] == 0 or (lost[block] < 0 and error > _DIVERGENCE)
+            if diverged and swarm.counters[ACCEPTANCE] > 0.6:
+                change = -min(10 * gain, 0.4)
+            step = swarm.steps[block] * np.exp(change)
             swarm.steps[block] = min(step, _MAX_STEP, 2 * swarm.durations[block])
     swarm.counters[TRAJECTORIES] += 1
     swarm.counters[ACCEPTANCE] += 0.2 * (mean_merit - swarm.counters[ACCEPTANCE])

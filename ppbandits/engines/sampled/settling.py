@@ -37,7 +37,11 @@ def settle(population: Population, *, shaken: bool = False, astray: bool = False
     """
     astray = revive(population) or astray
     if shaken or astray:
-        _refit(population, population.swarm.points, population.refresh().gradients, None)
+        points = population.swarm.points
+        if len(points) < _SAMPLES and not astray:
+            # The chains alone would lose most of the directions that were learned.
+            points = np.concatenate([points, population.swarm.archive])
+        _refit(population, points, population.evaluate(points).gradients, None)
     # Chains are too few to tune on without a trace.
     tuned = shaken and population.count >= _SAMPLES
     repeats, last_worst, tries = max(1, population.swarm.repeats * 3 // 4), 0.0, 0

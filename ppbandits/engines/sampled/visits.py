@@ -151,7 +151,8 @@ def is_upset(swarm: Swarm) -> bool:
 @kernel
 def is_due(swarm: Swarm, tuned_at: float) -> bool:
     """Whether the data have grown so much that the tuning should be checked in any case."""
-    return swarm.counters[UPDATES] > 4 * tuned_at + 16
+    # Jumps find a mode that the data have raised elsewhere only if they are tried often.
+    return swarm.counters[UPDATES] > (1.2 * tuned_at + 1 if swarm.jumps else 4 * tuned_at + 16)
 
 
 @kernel

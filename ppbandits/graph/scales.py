@@ -1,0 +1,69 @@
+"""Find the scales of hierarchies that a model writes in the non-centred form, `scale * z`."""
+
+import math
+
+import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.variable import TensorConstant
+
+from ppbandits.graph.functions import Variable, depends_on, interpret
+from ppbandits.graph.logp import parameters
+from ppbandits.graph.world import World
+
+_POSITIVE_TRANSFORMS = ("log", "logodds", "simplex")
+
+
+def scale_factors(world: World) -> dict[Variable, Variable]:
+    """Map each standardised variable to the product of the positive factors that multiply it.
+
+    This only guides a change of coordinates, so a poor guess costs time and not correctness.
+    """
+    ends = [*world.outcomes.variables, *world.knowledge, *world.theta.variables]
+    products = [node for node in toposort(ends) if node.op == pt.mul]
+    standard = [variable for variable in world.theta.variables if _is_standard(world, variable)]
+    others = [*standard, *world.inputs.variables, *world.outcomes.variables]
+    found = {}
+    for variable in standard:
+        scaled, factors = variable, []
+        for node in products:
+            rest = [part for part in node.inputs if part is not scaled]
+            if (
+                len(rest) == len(node.inputs) - 1
+                and node.out.type.shape == variable.type.shape
+                and all(_is_positive(world, part) for part in rest)
+                and not depends_on(rest, others)
+            ):
+                scaled, factors = node.out, factors + rest
+        if world.parents(factors):
+            found[variable] = math.prod(factors[1:], start=factors[0])
+    return found
+
+
+def _is_standard(world: World, variable: Variable) -> bool:
+    return (
+        variable.owner.op.name in ("normal", "t", "laplace", "logistic")
+        and world.model.rvs_to_transforms[variable] is None
+        and not world.parents(parameters(variable)[-2:])
+    )
+
+
+def _is_positive(world: World, expression: Variable) -> bool:
+    if isinstance(expression, TensorConstant):
+        return bool((expression.data > 0).all())
+    if expression in world.theta.variables:
+        name = getattr(world.model.rvs_to_transforms[expression], "name", None)
+        if expression.owner.op.name in ("uniform", "truncated_normal"):
+            lower = parameters(expression)[-2]
+            return not world.parents([lower]) and bool((interpret([], lower)() >= 0).all())
+        return name in _POSITIVE_TRANSFORMS
+    if expression.owner is None:
+        return False
+    op, inputs = expression.owner.op, expression.owner.inputs
+    if isinstance(op, DimShuffle | ViewOp | Subtensor | AdvancedSubtensor) or op == pt.pow:
+        return _is_positive(world, inputs[0])
+    if op in (pt.mul, pt.true_div, pt.add, pt.sqr, pt.reciprocal):
+        return all(_is_positive(world, part) for part in inputs)
+    return op in (pt.exp, pt.sqrt, pt.softplus, pt.sigmoid)
