@@ -7,6 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from scipy.sparse import csgraph, csr_array
+from scipy.sparse.linalg import cg
 
 from ppbandits.actions.search import Acyclic, Cyclic
 from ppbandits.arrays import Bools, Floats, Ints
@@ -31,9 +32,12 @@ class Arcs:
     def __getitem__(self, kept: Any) -> "Arcs":
         return Arcs(self.nodes, self.tail[kept], self.head[kept], self.component[kept])
 
+    def _matrix(self) -> Any:
+        return csr_array((np.ones(len(self.tail)), (self.tail, self.head)), (self.nodes,) * 2)
+
     def hops(self, start: int, *, backward: bool = False) -> Floats:
         """Return the fewest arcs from `start` to each node, or from each node to it."""
-        matrix = csr_array((np.ones(len(self.tail)), (self.tail, self.head)), (self.nodes,) * 2)
+        matrix = self._matrix()
         return csgraph.dijkstra(matrix.T if backward else matrix, indices=start, unweighted=True)
 
     def on_walks(self, source: int, target: int) -> Bools:
@@ -70,9 +74,16 @@ class Arcs:
         if layers is not None:
             exact = self._log_forward_routes([n for layer in layers for n in layer], source, target)
             return exact, exact
-        progress = self.hops(source) - self.hops(target, backward=True).clip(max=self.nodes)
+        progress = self._potentials(source, target)
         low = self._log_forward_routes(np.argsort(progress, kind="stable").tolist(), source, target)
         return low, float(np.log(np.bincount(self.tail).clip(1)).sum())
+
+    def _potentials(self, source: int, target: int) -> Floats:
+        """Return voltages for a current from target to source. Going uphill seldom dead-ends."""
+        laplacian = csgraph.laplacian(self._matrix(), symmetrized=True)
+        current = np.zeros(self.nodes)
+        current[[source, target]] = -1, 1
+        return cg(laplacian, current, maxiter=500)[0]
 
     def _log_forward_routes(self, order: list[int], source: int, target: int) -> float:
         """Count the routes that visit nodes in this order."""
@@ -151,7 +162,7 @@ def lay_out(arcs: Arcs, ends: tuple[int, int] | None) -> tuple[Any, Ints, int]:
     last_useful = first_in[:-1] + np.bincount(head[useful], minlength=nodes)
     room = len(tail) + nodes
     scratch = np.zeros(room), np.zeros(room, np.int64), np.zeros(nodes, bool)
-    fields = [*shared, *_unsigned(first_in, last_useful, entering), *scratch]
+    fields: list[Any] = [*shared, *_unsigned(first_in, last_useful, entering), *scratch]
     return Cyclic(*fields), number, max(len(np.unique(tail[useful])), 1)
 
 

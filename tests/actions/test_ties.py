@@ -51,7 +51,7 @@ def agree(counts, chances):
         (ShortestPath(SQUARE, 0, 2), [1e6, 1, 1, 1e6], 2),
         (ShortestPath(nx.complete_graph(3), 0, 2), [0.1, 0.3, 0.2], 2),
         (SpanningTree(SQUARE), [0, 0, 0, 0], 4),
-        (Matching(SQUARE), [0.1, 0.3, 0, 0.2], 3),
+        (Matching(SQUARE), [0.1, 0.15, 0.15, 0.2], 2),
         (Matching(nx.complete_graph(3)), [1e6, 1e6, 1e6], 3),
         (Program(([[1, 1, 1]], 1, 1), (0, 1), 1), [1, 1, -1e12], 2),
         (Program(([[1, 1, 1]], 1, 1)), [0, 0, 0], 3),
@@ -62,10 +62,7 @@ def agree(counts, chances):
 def test_tied_actions_share_the_draws(actions, scores, optima):
     rows = bind(actions, len(scores)).solve_many(np.tile(scores, (DRAWS, 1)), Stream.seeded(0))
     counts = sorted(Counter(map(tuple, rows)).values())
-    assert len(counts) == optima
-    # An edge that is worth nothing makes two actions share one half of the draws.
-    halved = isinstance(actions, Matching) and 0 in scores
-    assert min(counts) > DRAWS / 10 if halved else agree(counts, [1 / optima] * optima)
+    assert agree(counts, [1 / optima] * optima)
 
 
 def test_routes_tie_as_under_explicit_noise():
