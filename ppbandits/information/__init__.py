@@ -1,14 +1,9 @@
 """What the posterior says of the optimal action A*: its law, its entropy, and what a round adds."""
 
-from typing import NamedTuple
+from ppbandits.information.estimate import Estimate
+from ppbandits.information.optimal import component_probabilities, optimal_actions
+from ppbandits.information.uncertainty import entropy
 
+__all__ = ["Estimate", "component_probabilities", "entropy", "optimal_actions"]
 
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
-entropy = optimal_actions = component_probabilities = recommend = information_ratio = (
-    propensities
-) = None
+recommend = information_ratio = propensities = None

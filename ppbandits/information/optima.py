@@ -1,0 +1,93 @@
+"""Draw the optimal action many times, in bounded memory, and group the equal ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ppbandits.actions.components import KernelSolver
+from ppbandits.arrays import Floats, Ints
+from ppbandits.belief import Belief
+from ppbandits.errors import BanditError
+
+CELLS_AT_ONCE = 4_000_000
+_MAX_CELLS = 100_000_000
+_CELLS_BY_DEFAULT = 500_000
+_FEWEST, _SAMPLED, _MOST = 1_000, 2_000, 50_000
+
+
+def require_draws(belief: Belief, draws: Any) -> None:
+    most = max(_SAMPLED, _MAX_CELLS // max(belief.problem.solver.width, 10))
+    if draws is not None and not (isinstance(draws, Integral) and 100 <= draws <= most):
+        raise BanditError(f"draws must be a whole number from 100 to {most:,}, not {draws!r}")
+
+
+def cells_per_draw(belief: Belief) -> int:
+    return max(len(belief.problem.labels), belief.problem.world.theta.size)
+
+
+def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:
+    """Yield rows of θ, and whether they are independent. By default, more where they are cheap."""
+    require_draws(belief, draws)
+    problem, cells = belief.problem, cells_per_draw(belief)
+    quick = isinstance(problem.solver, KernelSolver) and problem.objective.score is not None
+    wanted, done = draws or _FEWEST, 0
+    while done < wanted:
+        look = belief.look(min(wanted - done, max(4, CELLS_AT_ONCE // cells)))
+        yield look.flat, look.independent
+        done += len(look.flat)
+        if draws is None and quick:
+            most = _MOST if look.independent else _SAMPLED
+            wanted = min(max(_CELLS_BY_DEFAULT // cells, _FEWEST), most)
+
+
+def rounded(belief: Belief, rows: Any) -> Any:
+    """Round points to the set's grid, if it has one because its optima never repeat."""
+    step = getattr(belief.problem.solver, "resolution", None)
+    return rows if step is None else np.round(rows / step) * step
+
+
+@dataclass(frozen=True)
+class Optima:
+    """Draw `n` has the optimum `distinct[which[n]]`, which `counts[which[n]]` draws share."""
+
+    distinct: Any
+    which: Ints
+    counts: Ints
+    independent: bool
+
+    @classmethod
+    def draw(cls, belief: Belief, draws: int | None) -> "Optima":
+        parts, independent = [], True
+        for thetas, fresh in batches(belief, draws):
+            parts.append(rounded(belief, belief.best_many(thetas)))
+            independent &= fresh
+        return cls.group(np.concatenate(parts), independent)
+
+    @classmethod
+    def group(cls, rows: Any, independent: bool = True) -> "Optima":
+        if rows.dtype.kind == "i":  # a route's row is mostly padding
+            rows = rows[:, : max(1, int((rows.max(axis=0) >= 0).sum()))]
+        rows = np.ascontiguousarray(rows + 0)  # adding 0 turns -0.0 into 0.0
+        keys = rows if rows.shape[1] == 1 else rows.view((np.void, rows[0].nbytes))
+        _, first, which, counts = np.unique(keys.ravel(), True, True, True)
+        return cls(rows[first], which, counts, independent)
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def thinned(self) -> "Optima":
+        """Skip draws until neighbours share an optimum no more often than distant draws do."""
+        if self.independent:
+            return self
+
+        def matches(lag: int) -> int:
+            return int((self.which == np.roll(self.which, lag)).sum())
+
+        usual, lag = matches(len(self) // 3), 1
+        noise = np.sqrt(2 * usual * (1 - usual / len(self)) + 1)
+        while matches(lag) > usual + 3 * noise and len(self) // lag > 100:
+            lag += 1 + lag // 2
+        return self if lag == 1 else self.group(self.distinct[self.which[::lag]], False)
