@@ -167,4 +167,8 @@ def _inline_body(graph: Any, node: Any) -> list[Any] | None:
 
 
 # PyTensor fuses loops at position 49, after all the rewrites that recognise exp and log.
-QUICK = get_mode("NUMBA").register((in2out(_use_quick), 48.95), (in2out(_inline_body), 49.05))
+QUICK = (
+    get_mode("NUMBA")
+    .excluding("local_mul_exp_to_exp_add")
+    .register((in2out(_use_quick), 48.95), (in2out(_inline_body), 49.05))
+)

@@ -13,17 +13,17 @@ from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.mixing import measure
 from ppbandits.engines.sampled.population import NO_TRACE, UNWEIGHTED, Population
-from ppbandits.engines.sampled.settling import failure
-from ppbandits.engines.sampled.swarm import DISCOVERED, EVALUATIONS, UPDATES, VISITS
+from ppbandits.engines.sampled.settling import Cause, failure, max_repeats
+from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
 from ppbandits.engines.sampled.tempering import absorb, stir
 from ppbandits.engines.sampled.visits import (
     FITS,
-    REVIEW_AFTER,
     USELESS,
     follow,
     is_due,
     is_upset,
+    needs_review,
     visit,
 )
 
@@ -45,7 +45,7 @@ class SampledEngine(Engine):
         rest, retunes = thetas, 0
         while True:
             swarm, table = population.swarm, population.table
-            extra = (population.setup.effort - 1) * swarm.repeats
+            extra = (population.setup.effort - 1) * population.repeats
             made = visit(
                 swarm, table.floats, table.ints, population.stream, _ANY_ROWS, extra, _GAIN, rest,
                 NO_TRACE,
@@ -68,7 +68,7 @@ class SampledEngine(Engine):
                 thetas = _survey(twin, count, self._size)
                 if _is_sound(twin):
                     return Draws(thetas.reshape(CHAINS, -1, self._size), independent=False)
-                _review(twin, harder=True)
+                _review(twin, due=True)
             raise failure(twin, "its draws fail the test of mixing again and again")
 
     def update(
@@ -96,7 +96,7 @@ class SampledEngine(Engine):
         verdict = follow(population.swarm, table.floats, table.ints, population.tuned_at)
         if verdict != FITS:
             with self._all_or_nothing(old):
-                stir(population, shaken=verdict == USELESS)
+                stir(population, Cause.SHAKEN if verdict == USELESS else _routine(population))
 
     def _absorb(self, new: Table) -> None:
         population = self._population
@@ -104,7 +104,7 @@ class SampledEngine(Engine):
             population.swarm.counters[UPDATES] += 1
             absorb(population, new)
             if is_due(population.swarm, population.tuned_at):
-                stir(population)
+                stir(population, _routine(population))
 
     def forget(self, factor: float) -> None:
         population = self._population
@@ -123,7 +123,7 @@ class SampledEngine(Engine):
             swarm.shrinks[:] = (1 - factor + factor / swarm.shrinks**2) ** -0.5
         if sudden or due:
             with self._all_or_nothing():
-                stir(population, astray=sudden)
+                stir(population, Cause.ASTRAY if sudden else _routine(population))
 
     def checkpoint(self) -> Callable[[], None]:
         population = self._population
@@ -160,17 +160,24 @@ def _is_sound(population: Population) -> bool:
     return mixing.passes or (not population.mixed and mixing.stepping and not mixing.discovered)
 
 
-def _review(population: Population, *, harder: bool = False) -> None:
+def _routine(population: Population) -> Cause:
+    """Where there may be several modes, no tuning is taken on trust."""
+    return Cause.DOUBTED if population.swarm.jumps else Cause.WORN
+
+
+def _review(population: Population, *, due: bool = False) -> None:
     """Judge the draws since the last review, and tune again unless they were sound."""
-    swarm = population.swarm
-    if harder or swarm.counters[VISITS] >= REVIEW_AFTER:
-        if not is_upset(swarm) and _is_sound(population):
+    swarm, mixing = population.swarm, measure(population)
+    if (due or needs_review(swarm)) and not is_upset(swarm):
+        if population.mixed and mixing.stepping:
+            most = 2 * math.ceil(mixing.transitions)
+            population.repeats = min(mixing.needed, most, max_repeats(population))
+        # A narrow miss is mended by the added transitions, and the next review checks them.
+        near = mixing.stepping and mixing.worst > 0.75 * mixing.wanted and not due
+        if _is_sound(population) or (near and mixing.needed <= population.repeats):
             population.clear_sums()
             return
-        mixing = measure(population)
-        if mixing.stepping and not mixing.discovered:
-            population.rebuild(repeats=2 * swarm.repeats + 1)
-    stir(population, astray=bool(swarm.counters[DISCOVERED]))
+    stir(population, Cause.ASTRAY if mixing.discovered else Cause.DOUBTED)
     population.clear_sums()
 
 

@@ -6,7 +6,6 @@ from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, kernel
 from ppbandits.engines.sampled.swarm import (
     ACCEPTANCE,
-    TRAJECTORIES,
     Swarm,
     adopt,
     copy,
@@ -78,7 +77,7 @@ def fly(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream, care: float, g
     momentum, steps = swarm.vectors[0], swarm.vectors[1]
     energies, lost = swarm.numbers[0], swarm.numbers[1]
     # A random length avoids trajectories that come back to where they began.
-    length, leaps = 0.6 + 0.8 * rng.random(), 1
+    length, leaps = 0.5 + rng.random(), 1
     for block in range(blocks):
         needed = min(length * swarm.durations[block] / swarm.steps[block], MAX_LEAPS)
         leaps = max(leaps, int(np.ceil(needed)))
@@ -121,5 +120,4 @@ def fly(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream, care: float, g
                 change = -min(10 * gain, 0.4)
             step = swarm.steps[block] * np.exp(change)
             swarm.steps[block] = min(step, _MAX_STEP, 2 * swarm.durations[block])
-    swarm.counters[TRAJECTORIES] += 1
     swarm.counters[ACCEPTANCE] += 0.2 * (mean_merit - swarm.counters[ACCEPTANCE])

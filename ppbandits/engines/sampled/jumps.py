@@ -6,6 +6,9 @@ from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, kernel
 from ppbandits.engines.sampled.swarm import DISCOVERED, Swarm, adopt, copy, evaluate
 
+# No point of a settled swarm lies this far, plus its dimension, below another that it can reach.
+GULF = 15.0
+
 
 @kernel
 def pick(stream: Stream, count: int) -> int:
@@ -64,6 +67,5 @@ def jump(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream) -> None:
             rise = swarm.next_height[0, block] - swarm.height[0, block]
             if rise > -stream.generator.standard_exponential():
                 adopt(swarm, block)
-                # No point of a settled swarm lies this far below another that it can reach.
-                if rise > 15 + swarm.starts[block + 1] - swarm.starts[block]:
+                if rise > GULF + swarm.starts[block + 1] - swarm.starts[block]:
                     swarm.counters[DISCOVERED] = 1

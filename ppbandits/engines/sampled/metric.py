@@ -39,7 +39,9 @@ def fit(
     lifts = (np.repeat(stretches, sizes, axis=0).T ** 2 - 1) * directions**2
     speeds = scales * np.sqrt(np.maximum(1 + lifts.sum(axis=0), _MAX_STRETCH**-2))
     # Separate modes make the posterior look wide, but no trajectory gets from one to another.
-    distances = 1.35 * widths if reach is None else np.minimum(1.35 * widths, 2.5 * reach)
+    distances = np.pi / 2 * widths
+    if reach is not None:
+        distances = np.minimum(distances, 3.5 * reach)
     durations = np.where(density.discrete, 0, distances / speeds)
     durations = np.maximum.reduceat(durations, density.starts[:-1])
     return Tuning(

@@ -1,15 +1,16 @@
 """Measure how well a swarm mixes, from the sums that its visits keep."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ppbandits.arrays import Bools, Floats
 from ppbandits.engines.sampled.population import Population
-from ppbandits.engines.sampled.swarm import DISCOVERED, TRAJECTORIES, VISITS
+from ppbandits.engines.sampled.swarm import DISCOVERED, TRANSITIONS, VISITS
 
 # One minus the largest correlation that any coordinate may keep over one visit.
-RENEWAL = 0.65
+RENEWAL = 0.55
 # A rare discrete value changes too seldom to be judged, so both sums start from this.
 _PSEUDO_CHANGES = 8.0
 
@@ -19,10 +20,17 @@ class Mixing(NamedTuple):
     wanted: float  # the least renewal that passes
     stepping: bool  # whether enough trajectories are accepted
     discovered: bool  # whether a jump found a far better place
+    transitions: float  # per visit
 
     @property
     def worst(self) -> float:
         return float(self.renewals.min())
+
+    @property
+    def needed(self) -> int:
+        """The transitions that a visit needs, if each removes the same share of the correlation."""
+        ratio = math.log1p(-self.wanted) / math.log1p(-min(max(self.worst, 0.01), 0.9))
+        return max(1, math.ceil(self.transitions * ratio - 0.01))
 
     @property
     def passes(self) -> bool:
@@ -32,13 +40,15 @@ class Mixing(NamedTuple):
 def measure(population: Population) -> Mixing:
     """Compare how far points move in a visit with how far they lie from each other."""
     swarm = population.swarm
+    visits = max(swarm.counters[VISITS], 1)
     start = np.where(population.setup.density.discrete, _PSEUDO_CHANGES, 1e-300)
     renewals = np.nan_to_num((swarm.moved + start) / (swarm.apart + start))
     # The least of many noisy ratios is low even when the visits are independent.
-    noise = np.sqrt(2 * np.log(2 * len(renewals))) * 1.8 / np.sqrt(max(swarm.counters[VISITS], 1))
-    stepping = swarm.accepted.min() >= 0.5 * swarm.counters[TRAJECTORIES]
+    noise = np.sqrt(2 * np.log(2 * len(renewals))) * 1.8 / np.sqrt(visits)
+    stepping = not swarm.smooth or swarm.accepted.min() >= 0.5 * swarm.counters[TRANSITIONS]
     wanted = min(RENEWAL, 0.9 * np.exp(-noise))
-    return Mixing(renewals, wanted, bool(stepping), bool(swarm.counters[DISCOVERED]))
+    transitions = swarm.counters[TRANSITIONS] / visits
+    return Mixing(renewals, wanted, bool(stepping), bool(swarm.counters[DISCOVERED]), transitions)
 
 
 def mixed_blocks(population: Population, mixing: Mixing) -> Bools:

@@ -13,7 +13,8 @@ from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.swarm import (
     ACCEPTANCE,
     DISCOVERED,
-    TRAJECTORIES,
+    REPEATS,
+    TRANSITIONS,
     UPDATES,
     VISITS,
     Swarm,
@@ -29,7 +30,7 @@ from ppbandits.graph.density import Density
 UNWEIGHTED = 16
 PARTICLES = 128
 NO_TRACE: Floats = np.empty((0, 0))
-_OPTIONS = ("jumps", "weighted", "repeats")
+_OPTIONS = ("jumps", "weighted")
 
 
 @dataclass(frozen=True)
@@ -76,15 +77,25 @@ class Population:
     def at(
         cls, setup: Setup, stream: Stream, table: Table, points: Floats, tuning: Tuning
     ) -> "Population":
-        options = {"jumps": True, "weighted": True, "repeats": 1}
-        swarm = new_swarm(setup.density, setup.spans, len(points), tuning, **options)
-        swarm.points[:], swarm.steps[:] = points, 0.5
+        swarm = new_swarm(
+            setup.density, setup.spans, len(points), tuning, jumps=True, weighted=True
+        )
+        swarm.points[:], swarm.steps[:], swarm.counters[REPEATS] = points, 0.5, 1
         swarm.families[:] = np.arange(len(points))[:, None]
         return cls(setup, stream, table, swarm)
 
     @property
     def count(self) -> int:
         return len(self.swarm.points)
+
+    @property
+    def repeats(self) -> int:
+        """The transitions in one visit."""
+        return int(self.swarm.counters[REPEATS])
+
+    @repeats.setter
+    def repeats(self, repeats: int) -> None:
+        self.swarm.counters[REPEATS] = repeats
 
     @property
     def tuning(self) -> Tuning:
@@ -148,7 +159,7 @@ class Population:
     def clear_sums(self) -> None:
         swarm = self.swarm
         swarm.moved[:] = swarm.apart[:] = swarm.travelled[:] = swarm.accepted[:] = 0
-        swarm.counters[[VISITS, TRAJECTORIES, DISCOVERED]] = 0
+        swarm.counters[[VISITS, TRANSITIONS, DISCOVERED]] = 0
         swarm.counters[ACCEPTANCE] = 1
 
     def state(self) -> dict[str, Any]:
@@ -181,6 +192,5 @@ class Population:
             arrays["memory"],
             jumps=bool(number("jumps")),
             weighted=bool(number("weighted")),
-            repeats=int(number("repeats")),
         )
         self.mixed, self.faded, self.tuned_at = map(number, ("mixed", "faded", "tuned_at"))

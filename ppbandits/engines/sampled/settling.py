@@ -1,15 +1,17 @@
 """Tune the moves under a fixed posterior, and make them until the points have mixed."""
 
 import math
+from enum import Enum, auto
 
 import numpy as np
 
 from ppbandits.arrays import Bools, Floats
 from ppbandits.engines.sampled import metric
 from ppbandits.engines.sampled.centring import recentre
+from ppbandits.engines.sampled.jumps import GULF
 from ppbandits.engines.sampled.mixing import Mixing, is_steady, measure, mixed_blocks
 from ppbandits.engines.sampled.population import PARTICLES, Population
-from ppbandits.engines.sampled.swarm import EVALUATIONS, TRAJECTORIES, UPDATES
+from ppbandits.engines.sampled.swarm import DISCOVERED, EVALUATIONS, TRANSITIONS, UPDATES
 from ppbandits.errors import DataError, InferenceError
 
 _GAIN = 0.12
@@ -17,6 +19,15 @@ _MAX_PASSES = 30
 _SAMPLES = 64
 # The work that one call may take, in evaluations of a small model's density.
 _BUDGET = 4e7
+
+
+class Cause(Enum):
+    """Why the points must settle."""
+
+    WORN = auto()  # the posterior has changed a little since the last tuning
+    DOUBTED = auto()  # the draws failed a test
+    SHAKEN = auto()  # the old tuning is of no use
+    ASTRAY = auto()  # nor are the points a sample of the posterior
 
 
 def failure(population: Population, cause: str) -> InferenceError:
@@ -29,46 +40,54 @@ def failure(population: Population, cause: str) -> InferenceError:
     )
 
 
-def settle(population: Population, *, shaken: bool = False, astray: bool = False) -> bool:
+def settle(population: Population, cause: Cause) -> bool:
     """Tune and move equally weighted points. Return whether they reached a steady state.
 
-    `shaken` says that the old tuning is of no use, and `astray` that the points are no sample of
-    the posterior. `population.mixed` tells afterwards whether the points forget where they were.
+    `population.mixed` tells afterwards whether the points forget where they were.
     """
-    astray = revive(population) or astray
-    if shaken or astray:
+    astray = revive(population) or cause is Cause.ASTRAY
+    if astray or cause is Cause.SHAKEN:
         points = population.swarm.points
         if len(points) < _SAMPLES and not astray:
             # The chains alone would lose most of the directions that were learned.
             points = np.concatenate([points, population.swarm.archive])
         _refit(population, points, population.evaluate(points).gradients, None)
     # Chains are too few to tune on without a trace.
-    tuned = shaken and population.count >= _SAMPLES
-    repeats, last_worst, tries = max(1, population.swarm.repeats * 3 // 4), 0.0, 0
-    for passes in range(1, _MAX_PASSES + 1):
+    tuned = cause is Cause.SHAKEN and population.count >= _SAMPLES
+    last_worst, tries, calm = 0.0, 0, 0
+    for _ in range(_MAX_PASSES):
         before, spreads = population.refresh().logps, population.swarm.spreads
-        points, gradients, logps = _trace(population, repeats, astray)
+        points, gradients, logps = _trace(population, astray)
         mixing = measure(population)
-        steady = is_steady(before, logps) and mixing.stepping and not mixing.discovered
+        astray, calm = astray or mixing.discovered, 0 if mixing.discovered else calm + 1
+        steady = is_steady(before, logps) and mixing.stepping
         if astray:
-            steady = steady and passes > 2 and (metric.spreads(points) < 1.5 * spreads).all()
+            steady = steady and calm > 2 and (metric.spreads(points) < 1.5 * spreads).all()
+        if steady and cause is Cause.WORN and not astray and mixing.worst > mixing.wanted / 2:
+            # The next review of the draws will check the new tuning.
+            _refit(population, points, gradients, _reach(population, mixing))
+            _record(
+                population, mixing._replace(renewals=np.ones_like(mixing.renewals)), mixing.needed
+            )
+            return True
         if steady and tuned:
             tries += 1
             if mixing.passes or _is_hopeless(population, mixing, last_worst, tries):
-                _record(population, mixing)
+                _record(population, mixing, mixing.needed if mixing.passes else population.repeats)
                 return True
-            repeats, last_worst = _more_repeats(population, mixing), mixing.worst
+            most = min(3 * population.repeats, max_repeats(population))
+            population.repeats, last_worst = min(mixing.needed + 1, most), mixing.worst
         _check_budget(population)
         _refit(population, points, gradients, _reach(population, mixing))
+        if mixing.discovered:
+            revive(population)
         tuned = True
     population.mixed = False
     return False
 
 
-def _trace(population: Population, repeats: int, long: bool) -> tuple[Floats, Floats, Floats]:
+def _trace(population: Population, long: bool) -> tuple[Floats, Floats, Floats]:
     """Return the points and gradients of a few sweeps, and the log densities of the last."""
-    if repeats != population.swarm.repeats:
-        population.rebuild(repeats=repeats)
     samples = max(_SAMPLES, 4 * len(population.swarm.directions))
     least = 1 if population.count > PARTICLES else 4 if long else 2
     trace = population.sweep(max(least, math.ceil(samples / population.count)), _GAIN)
@@ -77,28 +96,22 @@ def _trace(population: Population, repeats: int, long: bool) -> tuple[Floats, Fl
     return flat[:, :size], flat[:, size : 2 * size], trace[-1, :, 2 * size :]
 
 
-def _max_repeats(population: Population) -> int:
+def max_repeats(population: Population) -> int:
     return 64 if population.swarm.jumps else 16
-
-
-def _more_repeats(population: Population, mixing: Mixing) -> int:
-    repeats = population.swarm.repeats
-    factor = 2 if mixing.worst < 0.7 * mixing.wanted else 1.4
-    return min(math.ceil(factor * repeats), _max_repeats(population))
 
 
 def _is_hopeless(population: Population, mixing: Mixing, last_worst: float, tries: int) -> bool:
     """Whether more transitions would not help, as between separate modes."""
-    room = _max_repeats(population) / population.swarm.repeats
+    room = max_repeats(population) / population.repeats
     if population.count > PARTICLES:
-        return population.swarm.repeats > 1 and (mixing.worst < 0.3 or tries > 1)
+        return population.repeats > 1 and (mixing.worst < 0.3 or tries > 1)
     stalled = mixing.worst < min(1.2 * last_worst, 0.5 * mixing.wanted) and room < 8
     return tries > 2 and (room <= 1 or mixing.worst * room < 0.5 * mixing.wanted or stalled)
 
 
-def _record(population: Population, mixing: Mixing) -> None:
+def _record(population: Population, mixing: Mixing, repeats: int) -> None:
     swarm = population.swarm
-    population.mixed = mixing.passes
+    population.mixed, population.repeats = mixing.passes, repeats
     swarm.families[:, mixed_blocks(population, mixing)] = np.arange(population.count)[:, None]
     population.faded, population.tuned_at = 1.0, swarm.counters[UPDATES]
     if mixing.passes:
@@ -106,8 +119,8 @@ def _record(population: Population, mixing: Mixing) -> None:
 
 
 def _reach(population: Population, mixing: Mixing) -> Floats | None:
-    trajectories = population.swarm.counters[TRAJECTORIES]
-    known = mixing.stepping and trajectories
+    trajectories = population.swarm.counters[TRANSITIONS]
+    known = mixing.stepping and population.swarm.smooth and population.swarm.jumps
     return np.sqrt(population.swarm.travelled / (2 * trajectories)) if known else None
 
 
@@ -128,8 +141,11 @@ def _check_budget(population: Population) -> None:
 
 
 def revive(population: Population) -> bool:
-    """Replace the points that are impossible. Return whether there were any."""
-    alive = population.evaluate().logps > -np.inf
+    """Replace the points that are impossible, or left behind. Return whether there were any."""
+    logps = population.evaluate().logps
+    alive = logps > -np.inf
+    if population.swarm.counters[DISCOVERED]:
+        alive = logps > logps.max(axis=0) - GULF - np.diff(population.swarm.starts)
     if alive.all():
         return False
     if not alive.any(axis=0).all():

@@ -9,6 +9,7 @@ from ppbandits.compiled import Stream
 from ppbandits.engines.sampled.engine import SampledEngine
 from ppbandits.engines.sampled.metric import spreads
 from ppbandits.engines.sampled.population import PARTICLES, Population, Setup
+from ppbandits.engines.sampled.settling import Cause
 from ppbandits.engines.sampled.table import Table
 from ppbandits.engines.sampled.tempering import restart, stir
 from ppbandits.errors import DataError, InferenceError, ModelError
@@ -54,7 +55,7 @@ class Starter:
             try:
                 restart(prior, table)
                 if self._world.knowledge and prior.mixed:
-                    stir(prior, astray=True)  # points never stop spreading under an improper prior
+                    stir(prior, Cause.ASTRAY)  # points never stop spreading under an improper prior
             except DataError as error:
                 raise ModelError(
                     "the prior is impossible: no value of the variables satisfies its potentials, "

@@ -39,7 +39,6 @@ class Swarm(Struct):
     smooth: bool
     jumps: bool
     weighted: bool
-    repeats: int  # transitions in one visit
 
     scales: Floats
     directions: Floats
@@ -78,7 +77,7 @@ class Swarm(Struct):
 
 
 # Places in `counters`.
-UPDATES, TURN, VISITS, TRAJECTORIES, EVALUATIONS, DISCOVERED, ACCEPTANCE = range(7)
+REPEATS, UPDATES, TURN, VISITS, TRANSITIONS, EVALUATIONS, DISCOVERED, ACCEPTANCE = range(8)
 
 
 def new_swarm(

@@ -5,7 +5,7 @@ import numpy as np
 from ppbandits.arrays import Floats
 from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.population import PARTICLES, UNWEIGHTED, Population
-from ppbandits.engines.sampled.settling import failure, settle
+from ppbandits.engines.sampled.settling import Cause, failure, settle
 from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
 
@@ -26,13 +26,15 @@ def absorb(population: Population, new: Table) -> None:
         _shrink(population)
 
 
-def stir(population: Population, *, shaken: bool = False, astray: bool = False) -> None:
+def stir(population: Population, cause: Cause) -> None:
     """Tune and move the points. If they do not mix, fall back on tempering from the prior."""
     weighted = population.swarm.weighted
     if weighted:
         population.resample(population.count)
-    steady = settle(population, shaken=shaken, astray=astray)
-    if steady and (population.mixed or (weighted and not astray and _is_diverse(population))):
+    steady = settle(population, cause)
+    if steady and (
+        population.mixed or (weighted and cause is not Cause.ASTRAY and _is_diverse(population))
+    ):
         _shrink(population)
     else:
         restart(population, population.table, _larger(population.count))
@@ -50,7 +52,7 @@ def restart(population: Population, table: Table, least: int = PARTICLES) -> Non
         # Forward draws follow the prior, unless a transform constrains it.
         world = setup.density.world
         astray = any(map(world.is_constrained, world.theta.variables))
-        if settle(fresh, shaken=True, astray=astray) and _temper(fresh, table):
+        if settle(fresh, Cause.ASTRAY if astray else Cause.SHAKEN) and _temper(fresh, table):
             vars(population).update(vars(fresh))
             _shrink(population)
             return
@@ -76,7 +78,7 @@ def _shrink(population: Population) -> None:
         jumps = setup.weighted or setup.rough
         population.resample(count, weighted=setup.weighted)
         population.swarm.families[:] = np.arange(count)[:, None]
-        population.rebuild(jumps=jumps or population.swarm.repeats > 2)
+        population.rebuild(jumps=jumps or population.repeats > 3)
         population.refresh()
 
 
@@ -118,7 +120,8 @@ def _temper_piece(population: Population, new: Table) -> bool:
             swarm.log_weights[:] += power * gains
         population.table = old.joined(new, done)
         population.resample(population.count)
-        if not settle(population, shaken=True, astray=astray) or not _is_diverse(population):
+        cause = Cause.ASTRAY if astray else Cause.SHAKEN
+        if not settle(population, cause) or not _is_diverse(population):
             return False
         if done == 1:
             return True

@@ -9,6 +9,8 @@ from ppbandits.engines.sampled.jumps import jump, pick
 from ppbandits.engines.sampled.swarm import (
     ACCEPTANCE,
     DISCOVERED,
+    REPEATS,
+    TRANSITIONS,
     TURN,
     UPDATES,
     VISITS,
@@ -17,7 +19,6 @@ from ppbandits.engines.sampled.swarm import (
     evaluate,
 )
 
-REVIEW_AFTER = 256
 FITS, WORN, USELESS = range(3)
 # A distance of more than this many robust standard deviations counts no more, in measuring
 # the mixing. Otherwise one point in a heavy tail would outweigh all the others.
@@ -110,7 +111,7 @@ def visit(
     size, blocks, drawing = len(swarm.here), len(swarm.chosen), len(rows) == 0
     for turn in range(len(thetas)):
         if drawing:
-            if swarm.counters[VISITS] >= REVIEW_AFTER or is_upset(swarm):
+            if needs_review(swarm) or is_upset(swarm):
                 return turn
             _choose(swarm, stream)
         else:
@@ -119,10 +120,14 @@ def visit(
         shift = _fetch(swarm, floats, ints)
         if drawing and _too_far(swarm, shift):
             return turn
-        transitions = swarm.repeats + extra + int(np.log(min(max(2 * shift, 1.0), 1e6)) / np.log(4))
-        if drawing and not swarm.weighted:
+        transitions = (
+            int(swarm.counters[REPEATS])
+            + extra
+            + int(np.log(min(max(2 * shift, 1.0), 1e6)) / np.log(4))
+        )
+        if drawing:
             swarm.counters[TURN] += 1
-            if swarm.visited[swarm.chosen[0]] == swarm.counters[UPDATES]:
+            if not swarm.weighted and swarm.visited[swarm.chosen[0]] == swarm.counters[UPDATES]:
                 transitions *= 2  # these draws share one posterior, so they must not be alike
         for transition in range(transitions):
             if swarm.smooth:
@@ -131,6 +136,7 @@ def visit(
                 fly(swarm, floats, ints, stream, care, gain)
             if swarm.jumps:
                 jump(swarm, floats, ints, stream)
+        swarm.counters[TRANSITIONS] += transitions
         _put_back(swarm, stream)
         if thetas.shape[1]:
             output = evaluate(swarm, floats, ints, swarm.here, swarm.slope, swarm.height)
@@ -141,6 +147,12 @@ def visit(
             copy(swarm.slope, trace[turn][size : 2 * size])
             copy(swarm.height[0], trace[turn][2 * size :])
     return len(thetas)
+
+
+@kernel
+def needs_review(swarm: Swarm) -> bool:
+    """Reviews come sooner in the first rounds, when the posterior changes fastest."""
+    return swarm.counters[VISITS] >= min(max(swarm.counters[TURN] / 2, 64), 256)
 
 
 @kernel
@@ -159,7 +171,7 @@ def is_due(swarm: Swarm, tuned_at: float) -> bool:
 def follow(swarm: Swarm, floats: Floats, ints: Ints, tuned_at: float) -> int:
     """Let unweighted chains take note of new rows, and return what has become of the tuning.
 
-    The squared gradient of new rows estimates the precision that they add.
+    Rows that add the precision F have a mean squared gradient of F + F² at an older draw.
     """
     row = int(swarm.counters[TURN]) % len(swarm.points)
     for block in range(len(swarm.chosen)):
@@ -171,6 +183,7 @@ def follow(swarm: Swarm, floats: Floats, ints: Ints, tuned_at: float) -> int:
     missed = swarm.counters[UPDATES] - swarm.visited[row]
     shrinks, change, narrow = swarm.shrinks, swarm.vectors[3], 0
     for index in range(len(shrinks)):
-        shrinks[index] /= np.sqrt(1 + change[index] ** 2 / missed)
+        added = (np.sqrt(1 + 4 * change[index] ** 2) - 1) / 2
+        shrinks[index] /= np.sqrt(1 + added / missed)
         narrow += shrinks[index] < 0.25
     return WORN if narrow or _too_far(swarm, shift) or is_due(swarm, tuned_at) else FITS
