@@ -58,10 +58,10 @@ class Learner:
             if annotate is not None:
                 annotate(opened, self.look(setting))
             self._advance(len(opened))
+            return opened
         except BaseException as error:
             self._undo(mark, error)
             raise
-        return opened
 
     def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
         problem, (scores, choice) = self.problem, pick

@@ -64,7 +64,7 @@ def _arguments(function: Callable[..., Any], settings: Mapping[str, str]) -> dic
 
 
 def read_value(text: str, default: Any = None) -> Any:
-    """Read a Python literal, and take anything else, or any setting whose default is text, as text."""
+    """Read a Python literal. Anything else is text, as is a setting whose default is text."""
     if isinstance(default, str):
         return text
     try:

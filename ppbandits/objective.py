@@ -30,7 +30,7 @@ class Worth(Struct):
         total = 0.0
         for place in range(len(choice)):
             if self.points:
-                total += choice[place] * scores[place]
+                total += choice[place] * scores[place] if choice[place] else 0.0
             elif choice[place] >= 0:
                 score = scores[int(choice[place])]
                 total += score * (1 - total) if self.cascade else score

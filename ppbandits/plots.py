@@ -94,9 +94,13 @@ def plot_graph(
     ax, likely = _axes(ax), chances[order] > 0
     ax.add_collection(LineCollection(list(segments), colors="0.85", linewidths=0.7))
     lines = LineCollection(
-        list(segments[likely]), array=chances[order][likely], linewidths=1 + 3 * chances[order][likely],
-        cmap="viridis_r", clim=(0, 1), capstyle="round",
-    )  # fmt: skip
+        list(segments[likely]),
+        array=chances[order][likely],
+        cmap="viridis_r",
+        clim=(0, 1),
+        capstyle="round",
+        linewidths=1 + 3 * chances[order][likely],
+    )
     ax.add_collection(lines)
     for role, marker in ("source", "o"), ("target", "*"):
         node = getattr(actions, role, None)

@@ -45,6 +45,7 @@ class OracleSolver(ComponentSolver):
             self._extras = {"context", "available"} & set(inspect.signature(function).parameters)
         except ValueError:  # Some built-in functions have no signature.
             self._extras = set()
+        self.reads_any_context = "context" in self._extras
 
     def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
         answers = []

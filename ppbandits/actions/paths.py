@@ -10,7 +10,7 @@ from ppbandits.actions.components import KernelSolver, solve_one, stable_text
 from ppbandits.actions.edges import GraphSet, GraphSolver
 from ppbandits.actions.network import Arcs, lay_out
 from ppbandits.actions.protocol import USUAL, Situation, Solver
-from ppbandits.actions.search import BestRoute
+from ppbandits.actions.search import BestRoute, Cyclic
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
 from ppbandits.errors import ActionError, DataError
@@ -59,6 +59,10 @@ class PathSolver(GraphSolver, KernelSolver):
             ends = self.source, self.target
             self._network, self._number, self.width = lay_out(self._arcs, ends)
             self.kernel = self.kernel_for(USUAL)
+
+    @property
+    def needs_nonnegative(self) -> bool:  # type: ignore[override]
+        return self.minimize and isinstance(self._network, Cyclic)
 
     def endpoints(self, situation: Situation = USUAL) -> tuple[int, int]:
         """Return the indices in `nodes` of this round's source and target."""

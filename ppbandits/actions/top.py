@@ -125,6 +125,8 @@ class BestOrder(Struct):
 
 
 class TopSolver(KernelSolver):
+    ranks = True
+
     def __init__(self, labels: Labels, minimize: bool, m: int, at_most: bool = False) -> None:
         super().__init__(labels, minimize, min(m, len(labels)))
         self.at_most = at_most

@@ -25,7 +25,9 @@ def log_densities(
         data = world.model.rvs_to_values.get(extra)
         terms.append(extra if data is None else pm.logp(extra, data, warn_rvs=False))
     observed = {v: world.model.rvs_to_values[v] for v in world.model.observed_RVs}
-    terms = substitute([term.sum() for term in terms], {new: old for old, new in stand_ins.items()})
+    terms = substitute(
+        world.rejoin([term.sum() for term in terms]), {new: old for old, new in stand_ins.items()}
+    )
     theta, inputs, bound = world.bind(terms, world.outcomes.symbolic(slots) | observed)
     return interpret([theta, inputs, slots], flatten(bound))
 

@@ -11,10 +11,11 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Prod
+from pytensor.tensor.math import Prod, Sum
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor
 from scipy import special
 from scipy.stats import qmc
 
@@ -29,7 +30,7 @@ from ppbandits.graph.quadrature import (
     points,
     quantile,
 )
-from ppbandits.graph.world import World, substitute
+from ppbandits.graph.world import World
 
 SOBOL_POINTS = 4096
 
@@ -44,11 +45,33 @@ def expectation(world: World, expression: Variable) -> Variable:
         if not draws:
             return expression
         # Nothing else that is still random depends on the last draw.
-        expression = _Integral(world, draws[-1], [*fixed, *draws[:-1]]).of(expression)
+        (expression,) = world.rejoin(
+            [_Integral(world, draws[-1], [*fixed, *draws[:-1]]).of(expression)]
+        )
 
 
 def _is_value_drawn(variable: Variable) -> bool:
     return is_random(variable) and hasattr(variable, "dtype")
+
+
+def _retyped(expression: Variable, replacements: dict[Variable, Variable]) -> Variable:
+    """Replace variables by their means, which are floats also where the variables are counts."""
+    rebuilt = dict(replacements)
+    for node in toposort([expression], blockers=replacements):
+        inputs, op = [rebuilt.get(parent, parent) for parent in node.inputs], node.op
+        if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+            continue
+        if isinstance(op, Sum | Prod):
+            op = type(op)(axis=op.axis)
+        elif isinstance(op, MakeVector | IncSubtensor | AdvancedIncSubtensor) and any(
+            getattr(new, "dtype", None) != getattr(old, "dtype", None)
+            for new, old in zip(inputs, node.inputs, strict=True)
+        ):
+            data = len(inputs) if isinstance(op, MakeVector) else 2
+            inputs[:data] = [part.astype("float64") for part in inputs[:data]]
+            op = MakeVector("float64") if isinstance(op, MakeVector) else op
+        rebuilt |= zip(node.outputs, op.make_node(*inputs).outputs, strict=True)
+    return rebuilt.get(expression, expression)
 
 
 class _Integral:
@@ -64,10 +87,7 @@ class _Integral:
         return self._mean(expression)
 
     def _with(self, expression: Variable, value: Variable) -> Variable:
-        if value.dtype == self._draw.dtype:
-            return substitute([expression], {self._draw: pt.broadcast_to(value, self._shape)})[0]
-        # A count's mean is a float, so the operations above it must be typed afresh.
-        return vectorize_graph(expression, {self._draw: pt.broadcast_to(value, self._shape)})
+        return _retyped(expression, {self._draw: pt.broadcast_to(value, self._shape)})
 
     def _mean(self, expression: Variable) -> Variable:
         if expression not in self._found:
@@ -85,7 +105,7 @@ class _Integral:
             means = {
                 parent: self._mean(parent) for parent in node.inputs if hasattr(parent, "dtype")
             }
-            return vectorize_graph(expression, means)
+            return _retyped(expression, means)
         if (chance := self._step(expression)) is not None:
             return chance
         inner = self._pivot(expression)
@@ -170,7 +190,7 @@ class _Integral:
             is_constant = pt.eq(routed, vectorize_graph(inner, {self._draw: weights + 1}))
             routed = pt.switch(is_constant, 1.0, routed)
         routed = pt.expand_dims(routed, tuple(range(1, 1 + expression.ndim - inner.ndim)))
-        results = vectorize_graph(expression, {self._draw: values})
+        results = vectorize_graph(expression, {self._draw: values.astype(self._draw.dtype)})
         terms = pt.switch(pt.eq(routed, 0), 0.0, results * routed)
         return terms.sum(0) / routed.sum(0)
 

@@ -1,6 +1,8 @@
 """Copy the user's model and give each variable its role, refusing roles that make no sense."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pymc as pm
@@ -33,7 +35,8 @@ def read_model(
     require_names("context", context, set(data) - set(ACTION_DATA), "a pm.Data")
     inputs = [*context, *(name for name in ACTION_DATA if name in data)]
     theta = [name for name in free if name not in outcomes and name not in per_round]
-    frozen = freeze_dims_and_data(model, data=[name for name in data if name not in inputs])
+    with copying_quietly():
+        frozen = freeze_dims_and_data(model, data=[name for name in data if name not in inputs])
     _own_arrays(frozen)
     world = assign_roles(frozen, theta, inputs, outcomes, per_round)
     _check_roles(world)
@@ -119,4 +122,13 @@ def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str
 
 def intervene(model: Any, values: Mapping[str, Any]) -> Any:
     """Return a model in which the named variables are these constants."""
-    return pm.do(model, dict(values), make_interventions_shared=False)
+    with copying_quietly():
+        return pm.do(model, dict(values), make_interventions_shared=False)
+
+
+@contextlib.contextmanager
+def copying_quietly() -> Iterator[None]:
+    """PyMC warns against using a GP object with a copy of its model, which never happens here."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        yield

@@ -15,7 +15,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ppbandits.arrays import Floats
-from ppbandits.graph.functions import Variable, depends_on, flatten, interpret
+from ppbandits.graph.functions import Variable, depends_on, flatten, interpret, is_random
 from ppbandits.graph.layout import Layout
 
 
@@ -101,6 +101,16 @@ class World:
             self.theta.symbolic(theta) | self.inputs.symbolic(inputs) | dict(values or {})
         )
         return theta, inputs, substitute(expressions, replacements)
+
+    def rejoin(self, expressions: Sequence[Variable]) -> list[Variable]:
+        """Put the model's own variables back where `pm.logp` or its kin has cloned them."""
+        own = {variable.name: variable for variable in self.model.basic_RVs}
+        clones = {
+            variable: own[variable.name]
+            for variable in ancestors(expressions, blockers=own.values())
+            if is_random(variable) and own.get(variable.name, variable) is not variable
+        }
+        return substitute(expressions, clones) if clones else list(expressions)
 
     def shape_of(self, expression: Variable) -> tuple[int, ...]:
         return static_shape(self.model, expression)

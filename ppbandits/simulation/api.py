@@ -185,9 +185,19 @@ def replay(
         raise BanditError(f"{name!r} is a policy of your own; pass policies= as for simulate")
     attrs = result.attrs
     experiment = Experiment(
-        problem, {name: chosen}, horizon, read_truth(problem, truth), contexts, available,
-        attrs["engine_option"], float(attrs["discount"]), int(attrs["batch"]), (), (), int(attrs["seed"]),
-    )  # fmt: skip
+        problem=problem,
+        policies={name: chosen},
+        horizon=horizon,
+        truth=read_truth(problem, truth),
+        contexts=contexts,
+        available=available,
+        engine=attrs["engine_option"],
+        discount=float(attrs["discount"]),
+        batch=int(attrs["batch"]),
+        measures=(),
+        checkpoints=(),
+        seed=int(attrs["seed"]),
+    )
     driver = PythonDriver(experiment, chosen, make_nature(problem, experiment.truth, horizon))
     driver.begin(experiment.generator(0, int(run)))
     driver.play(0, stop)

@@ -55,7 +55,8 @@ class Experiment:
         for name, values in self._context_table.items():
             if len(values) < self.horizon:
                 raise DataError(
-                    f"contexts[{name!r}] has {len(values):,} rows, fewer than the horizon of {self.horizon:,}"
+                    f"contexts[{name!r}] has {len(values):,} rows, "
+                    f"fewer than the horizon of {self.horizon:,}"
                 )
 
     @cached_property

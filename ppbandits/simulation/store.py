@@ -35,7 +35,8 @@ class Store:
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
                 CREATE TABLE IF NOT EXISTS experiment (description TEXT);
-                CREATE TABLE IF NOT EXISTS runs (policy TEXT, run INTEGER, data BLOB, UNIQUE (policy, run));
+                CREATE TABLE IF NOT EXISTS runs
+                    (policy TEXT, run INTEGER, data BLOB, UNIQUE (policy, run));
                 """
             )
             found = self._database.execute(

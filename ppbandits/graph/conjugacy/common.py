@@ -57,7 +57,7 @@ def positive_prior(world: World, variable: Variable, expressions: Sequence[Any])
     values = evaluate(world, pt.stack([per_entry(world, variable, t) for t in tensors], axis=1))
     if not np.all((values > 0) & np.isfinite(values)):
         raise ModelError(
-            f"the prior of {variable.name!r} is improper: its parameters must be positive and finite"
+            f"the prior of {variable.name!r} is improper: its parameters must be positive"
         )
     return values
 
@@ -65,7 +65,7 @@ def positive_prior(world: World, variable: Variable, expressions: Sequence[Any])
 def monomial(
     world: World, layout: Layout, owner: Variable, expression: Variable, power: float, reach: Reach
 ) -> tuple[Variable, Variable]:
-    """Read each entry of `expression` as `c * x[index] ** power`, where `layout` gives `x`.
+    """Read each entry of `expression` as `c * x[index] ** power`; `layout` gives `x`.
 
     Returns the index, which is -1 where the entry is a constant, and c.
     """
