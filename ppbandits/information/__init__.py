@@ -2,8 +2,9 @@
 
 from ppbandits.information.estimate import Estimate
 from ppbandits.information.optimal import component_probabilities, optimal_actions
+from ppbandits.information.ratio import information_ratio
 from ppbandits.information.uncertainty import entropy
 
-__all__ = ["Estimate", "component_probabilities", "entropy", "optimal_actions"]
+__all__ = ["Estimate", "component_probabilities", "entropy", "information_ratio", "optimal_actions"]
 
-recommend = information_ratio = propensities = None
+recommend = propensities = None

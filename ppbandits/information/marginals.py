@@ -1,9 +1,11 @@
-"""The scores' own distributions, where the posterior has independent entries."""
+"""The scores' own distributions, where each is a function of one entry of θ."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
-from ppbandits.arrays import Floats
+from ppbandits.arrays import Bools, Floats, Ints
 from ppbandits.belief import Belief
 from ppbandits.errors import ModelError
 
@@ -11,51 +13,68 @@ _PROBES = 16
 _CORE = 3.3  # in standard deviations; beyond it, rounding may make quantiles equal
 
 
-def score_table(belief: Belief, nodes: Floats) -> tuple[Floats, Floats] | None:
-    """Return θ and the scores as `(node, ...)`, with every entry at its quantile Φ(node)."""
-    if belief.problem.objective.score is None:
-        return None
-    thetas = belief.quantiles(ndtr(nodes))
-    if thetas is None:
-        return None
-    thetas = np.ascontiguousarray(thetas)
-    try:
-        return thetas, belief.scores(thetas)
-    except ModelError:  # the score overflows far in a tail, where draws do not go
-        return None
+@dataclass(frozen=True)
+class Dependence:
+    """Evidence that each score is a constant, or a monotone function of one entry of θ.
 
-
-def independent_quantiles(belief: Belief, nodes: Floats) -> Floats | None:
-    """Return the scores' quantiles at Φ(nodes), which are symmetric, as `(node, component)`.
-
-    That needs each score to be a constant, or a monotone function of an entry of θ that no other
-    score reads. Otherwise return None.
+    Each of the `probes` takes every entry from a random row of a sorted table of θ. Under it,
+    score `j` is what it is under the row `followed[probe, j]`.
     """
-    if (found := score_table(belief, nodes)) is None:
-        return None
-    thetas, table = found
-    core = np.flatnonzero(np.abs(nodes) <= _CORE)
-    steps = np.diff(table[core], axis=0)
-    rising, falling = (steps > 0).all(axis=0), (steps < 0).all(axis=0)
-    constant = (table == table[0]).all(axis=0)
-    if not (rising | falling | constant).all():
-        return None
-    if not _each_reads_its_own(belief, thetas[core], table[core], ~constant):
-        return None
-    return np.sort(table, axis=0)
+
+    probes: Floats
+    followed: Ints
+    rising: Bools
+    private: bool  # no two scores read the same entry
+
+    @classmethod
+    def find(cls, belief: Belief, thetas: Floats, scores: Floats) -> "Dependence | None":
+        steps = np.diff(scores, axis=0)
+        rising, constant = (steps > 0).all(axis=0), (steps == 0).all(axis=0)
+        if not (rising | constant | (steps < 0).all(axis=0)).all():
+            return None
+        # A fixed design, so that the verdict is the same for every seed.
+        design = np.random.default_rng(0)
+        levels = design.integers(len(thetas), size=(_PROBES, thetas.shape[1]))
+        probes = np.take_along_axis(thetas, levels, axis=0)
+        try:
+            moved = belief.scores(probes)
+        except ModelError:
+            return None
+        followed = np.array([(scores == row).argmax(axis=0) for row in moved])
+        weights = design.integers(2**52, size=_PROBES)
+        signatures = weights @ followed[:, ~constant]
+        found = np.array_equal(np.take_along_axis(scores, followed, axis=0), moved)
+        if not (found and np.isin(signatures, weights @ levels).all()):
+            return None
+        private = len(np.unique(signatures)) == len(signatures)
+        return cls(probes, followed, rising | constant, private)
 
 
-def _each_reads_its_own(belief: Belief, thetas: Floats, table: Floats, varies: Floats) -> bool:
-    """Move each entry to levels of its own, and see whether each score follows one of them."""
-    # A fixed design, so that the verdict is the same for every seed.
-    design = np.random.default_rng(0)
-    levels = design.integers(len(thetas), size=(_PROBES, thetas.shape[1]))
-    scores = belief.scores(np.take_along_axis(thetas, levels, axis=0))
-    followed = np.array([(table == row).argmax(axis=0) for row in scores])
-    if not np.array_equal(np.take_along_axis(table, followed, axis=0), scores):
-        return False
-    weights = design.integers(2**55, size=_PROBES)
-    signatures = weights @ followed[:, varies]
-    return len(np.unique(signatures)) == len(signatures) and bool(
-        np.isin(signatures, weights @ levels).all()
-    )
+@dataclass(frozen=True)
+class IndependentScores:
+    """Row `k` of `thetas` has every entry at its quantile Φ(nodes[k]), and gives `scores[k]`.
+
+    `dependence.followed` counts among the rows in `core`.
+    """
+
+    nodes: Floats
+    thetas: Floats
+    scores: Floats
+    core: Ints
+    dependence: Dependence
+
+    @classmethod
+    def of(cls, belief: Belief, nodes: Floats) -> "IndependentScores | None":
+        """Return None unless each score reads an independent entry of its own."""
+        thetas = None if belief.problem.objective.score is None else belief.quantiles(ndtr(nodes))
+        if thetas is None:
+            return None
+        thetas, core = np.ascontiguousarray(thetas), np.flatnonzero(np.abs(nodes) <= _CORE)
+        try:
+            scores = belief.scores(thetas)
+        except ModelError:  # the score overflows far in a tail, where draws do not go
+            return None
+        dependence = Dependence.find(belief, thetas[core], scores[core])
+        if dependence is None or not dependence.private:
+            return None
+        return cls(nodes, thetas, scores, core, dependence)

@@ -10,7 +10,9 @@ import numpy as np
 from ppbandits.actions.components import KernelSolver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
+from ppbandits.compiled import kernel
 from ppbandits.errors import BanditError
+from ppbandits.objective import Worth
 
 CELLS_AT_ONCE = 4_000_000
 _MAX_CELLS = 100_000_000
@@ -47,6 +49,26 @@ def rounded(belief: Belief, rows: Any) -> Any:
     """Round points to the set's grid, if it has one because its optima never repeat."""
     step = getattr(belief.problem.solver, "resolution", None)
     return rows if step is None else np.round(rows / step) * step
+
+
+def own_values(belief: Belief, thetas: Floats, rows: Any) -> Floats:
+    """Return the value of each row's action under the same row of θ."""
+    objective = belief.problem.objective
+    if objective.reward is None:
+        return _paired(objective.worth, belief.scores(thetas), rows)
+    optima, values = Optima.group(rows), np.empty(len(rows))
+    groups = np.split(np.argsort(optima.which), optima.counts.cumsum()[:-1])
+    for group in groups:
+        values[group] = belief.values(thetas[group], rows[group[:1]])[:, 0]
+    return values
+
+
+@kernel
+def _paired(worth: Worth, scores: Floats, rows: Any) -> Floats:
+    values = np.empty(len(rows))
+    for row in range(len(rows)):
+        values[row] = worth.of(scores[row], rows[row])
+    return values
 
 
 @dataclass(frozen=True)

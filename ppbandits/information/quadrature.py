@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from ppbandits.actions.top import TopSolver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
-from ppbandits.information.marginals import independent_quantiles
+from ppbandits.information.marginals import IndependentScores
 
 NODES = np.linspace(-6.4, 6.4, 65)
 _CELLS_AT_ONCE = 1_000_000
@@ -32,9 +32,10 @@ class Contest:
     entrants: Ints
     width: int
     ordered: bool
+    scores: IndependentScores
 
     @classmethod
-    def of(cls, belief: Belief) -> "Contest | None":
+    def of(cls, belief: Belief, nodes: Floats = NODES) -> "Contest | None":
         """Return None unless the action takes the best of independent scores."""
         solver = belief.problem.solver
         if not isinstance(solver, TopSolver) or solver.at_most or solver.width > _WIDEST:
@@ -43,12 +44,12 @@ class Contest:
         too_large = solver.width > 1 and len(entrants) * _grid_size(solver.width) > _MOST_CELLS
         if too_large or len(entrants) < solver.width:
             return None
-        if (quantiles := independent_quantiles(belief, NODES)) is None:
+        if (found := IndependentScores.of(belief, nodes)) is None:
             return None
-        knots = (-quantiles[::-1] if solver.minimize else quantiles).T[entrants]
+        knots = np.sort(-solver.sign * found.scores.T[entrants], axis=1)
         # Tiny noise makes the knots rise strictly, and shares ties as the oracle does.
-        noise = 1e-11 * np.abs(knots[:, [len(NODES) // 2]]) + 1e-200
-        return cls(knots + noise * NODES, NODES, entrants, solver.width, solver.ordered)
+        noise = 1e-11 * np.abs(knots[:, [len(nodes) // 2]]) + 1e-200
+        return cls(knots + noise * nodes, nodes, entrants, solver.width, solver.ordered, found)
 
     def coarser(self) -> "Contest":
         """Return the same with half the knots, whose answers show the size of the error."""
@@ -80,16 +81,21 @@ class Contest:
         for first in range(0, len(self.knots), step):
             yield np.log(ndtr(self.standardised(slice(first, first + step))))
 
-    def win_probabilities(self) -> Floats:
-        """Return each entrant's probability of having the largest score."""
-        small = self.knots.size < _CELLS_AT_ONCE
-        kept = list(self._log_below()) if small else None
+    def _wins(self) -> Iterator[Floats]:
+        kept = list(self._log_below()) if self.knots.size < _CELLS_AT_ONCE else None
         total = np.sum([part.sum(axis=0) for part in kept or self._log_below()], axis=0)
         # A cell's mass is shared by the rise of each log distribution function, which is exact
         # for proportional ones, and so for equal arms however many there are.
         rates = np.diff(np.exp(total)) / np.diff(total).clip(min=1e-300)
-        shares = np.concatenate([np.diff(part) @ rates for part in kept or self._log_below()])
-        return shares.clip(min=0) / shares.sum()
+        return ((np.diff(part) * rates).clip(min=0) for part in kept or self._log_below())
+
+    def win_masses(self) -> Floats:
+        """Return the probability that the largest score is each entrant's, and in each cell."""
+        return np.concatenate(list(self._wins()))
+
+    def win_probabilities(self) -> Floats:
+        shares = np.concatenate([part.sum(axis=1) for part in self._wins()])
+        return shares / shares.sum()
 
     def log_probabilities(self, choices: Ints) -> Floats:
         """Return the log probability that each row of components is the optimal action."""
