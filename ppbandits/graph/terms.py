@@ -18,6 +18,7 @@ from ppbandits.graph.gather import Gather
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.links import linked_entries
 from ppbandits.graph.logp import given, log_density, parameters
+from ppbandits.graph.marginals import distance_and_volume
 from ppbandits.graph.world import World
 
 # Stands in for an outcome that was not seen, and that no seen entry reads.
@@ -95,30 +96,24 @@ class Term:
         if isinstance(self.distribution.owner.op, PrecisionMvNormalRV):
             scale = pt.linalg.inv(scale)
         seen = pt.neq(cells.entries, UNSEEN)
-        places = pt.switch(seen, cells.entries % self.width, 0)
+        places = pt.switch(seen, cells.entries % self.width, UNSEEN)
 
-        def part(parameter: Variable, *indices: Variable) -> Variable:
-            padded = pt.atleast_Nd(parameter, n=len(self.batch) + len(indices))
-            each = gather(padded)
-            if each.type.broadcastable[0]:
-                return each[0][indices] if indices else each
-            return each[(pt.shape_padright(pt.arange(each.shape[0]), len(indices)), *indices)]
+        def each(parameter: Variable, axes: int) -> Variable:
+            return gather(pt.atleast_Nd(parameter, n=len(self.batch) + axes))
 
-        mean = pt.broadcast_to(mean, (*tuple(mean.shape)[:-1], self.width))
-        residual = pt.switch(seen, cells.values - part(mean, places), 0)
-        block = part(scale, places[:, :, None], places[:, None, :])
-        block = pt.switch(seen[:, :, None] & seen[:, None, :], block, pt.eye(places.shape[1]))
-        root = pt.linalg.cholesky(block)
-        whitened = pt.linalg.solve_triangular(root, residual, lower=True, b_ndim=1)
-        distance, count = (whitened**2).sum(axis=-1), seen.sum(axis=-1)
-        volume = pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+        means = each(pt.broadcast_to(mean, (*tuple(mean.shape)[:-1], self.width)), 1)
+        if means.type.broadcastable[0]:
+            means = means[0][places]
+        else:
+            means = means[pt.arange(means.shape[0])[:, None], places]
+        distance, volume = distance_and_volume(each(scale, 2), places, cells.values - means)
+        count = seen.sum(axis=-1)
         if not degrees:
-            return -(distance + count * math.log(2 * math.pi)) / 2 - volume
-        nu = part(degrees[0]).astype("float64")
-        constant = (
-            pt.gammaln((nu + count) / 2) - pt.gammaln(nu / 2) - count * pt.log(nu * np.pi) / 2
-        )
-        return constant - volume - (nu + count) / 2 * pt.log1p(distance / nu)
+            return -(distance + volume + count * math.log(2 * math.pi)) / 2
+        nu = each(degrees[0], 0).astype("float64")
+        constant = pt.gammaln((nu + count) / 2) - pt.gammaln(nu / 2)
+        volume = volume + count * pt.log(nu * np.pi)
+        return constant - (volume + (nu + count) * pt.log1p(distance / nu)) / 2
 
     def cells(self, rows: Rows, known: int = 0) -> tuple[Cells, Ints]:
         """Return this outcome's cells, and the row of each.

@@ -13,6 +13,7 @@ from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 from ppbandits.engines.sampled import weights
 from ppbandits.engines.sampled.mixing import measure
 from ppbandits.engines.sampled.population import NO_TRACE, UNWEIGHTED, Population
+from ppbandits.engines.sampled.search import scout
 from ppbandits.engines.sampled.settling import Cause, failure, max_repeats
 from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
@@ -30,6 +31,7 @@ from ppbandits.engines.sampled.visits import (
 _ANY_ROWS: Ints = np.empty((0, 0), dtype=np.int64)
 _GAIN = 0.04
 _MAX_RETUNES = 8
+_SCOUTING = 1.2  # scouts go out whenever the number of updates has grown by this factor
 
 
 class SampledEngine(Engine):
@@ -79,6 +81,10 @@ class SampledEngine(Engine):
             self._absorb(population.setup.nothing.with_row(slots, values, inputs, weight, known))
         else:
             self._follow(population.table.with_row(slots, values, inputs, weight, known))
+        if population.setup.rough:
+            updates = population.swarm.counters[UPDATES]
+            if int(math.log(updates, _SCOUTING)) > int(math.log(updates - 0.99, _SCOUTING)):
+                self._scout()
 
     def update_rows(self, rows: Rows) -> None:
         population = self._population
@@ -89,6 +95,14 @@ class SampledEngine(Engine):
                     self._absorb(piece)
                 else:
                     self._follow(population.table.joined(piece))
+            if population.setup.rough:
+                self._scout()
+
+    def _scout(self) -> None:
+        """Data can raise a mode where there was none, and no weight or gradient would show it."""
+        with self._all_or_nothing():
+            if scout(self._population):
+                stir(self._population, Cause.ASTRAY)
 
     def _follow(self, table: Table) -> None:
         population = self._population

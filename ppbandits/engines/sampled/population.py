@@ -78,7 +78,7 @@ class Population:
         cls, setup: Setup, stream: Stream, table: Table, points: Floats, tuning: Tuning
     ) -> "Population":
         swarm = new_swarm(
-            setup.density, setup.spans, len(points), tuning, jumps=True, weighted=True
+            setup.nothing, setup.spans, len(points), tuning, jumps=True, weighted=True
         )
         swarm.points[:], swarm.steps[:], swarm.counters[REPEATS] = points, 0.5, 1
         swarm.families[:] = np.arange(len(points))[:, None]
@@ -114,7 +114,7 @@ class Population:
         old, setup = self.swarm, self.setup
         options = {name: getattr(old, name) for name in _OPTIONS} | options
         count, memory = (self.count, old.memory.copy()) if rows is None else (len(rows), None)
-        new = new_swarm(setup.density, setup.spans, count, tuning or self.tuning, memory, **options)
+        new = new_swarm(setup.nothing, setup.spans, count, tuning or self.tuning, memory, **options)
         if rows is not None:
             spread = np.repeat(rows, np.diff(old.starts), axis=1)
             new.points[:] = np.take_along_axis(old.points, spread, axis=0)
@@ -185,7 +185,7 @@ class Population:
         self.table = Table.of(setup.density, arrays["front"], cells, number("merged"))
         tuning = Tuning(*(arrays[name] for name in Tuning._fields))
         self.swarm = new_swarm(
-            setup.density,
+            setup.nothing,
             setup.spans,
             number("count"),
             tuning,

@@ -5,14 +5,14 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ppbandits.arrays import Bools, Floats
+from ppbandits.arrays import Floats
 from ppbandits.engines.sampled import metric
 from ppbandits.engines.sampled.centring import recentre
-from ppbandits.engines.sampled.jumps import GULF
 from ppbandits.engines.sampled.mixing import Mixing, is_steady, measure, mixed_blocks
 from ppbandits.engines.sampled.population import PARTICLES, Population
-from ppbandits.engines.sampled.swarm import DISCOVERED, EVALUATIONS, TRANSITIONS, UPDATES
-from ppbandits.errors import DataError, InferenceError
+from ppbandits.engines.sampled.search import revive
+from ppbandits.engines.sampled.swarm import EVALUATIONS, TRANSITIONS, UPDATES
+from ppbandits.errors import InferenceError
 
 _GAIN = 0.12
 _MAX_PASSES = 30
@@ -138,45 +138,3 @@ def _check_budget(population: Population) -> None:
     cost = 1 + len(population.swarm.here) / 50 + min(population.table.size, 20_000) / 200
     if population.swarm.counters[EVALUATIONS] * cost > _BUDGET:
         raise failure(population, "the sampler used up its budget of work")
-
-
-def revive(population: Population) -> bool:
-    """Replace the points that are impossible, or left behind. Return whether there were any."""
-    logps = population.evaluate().logps
-    alive = logps > -np.inf
-    if population.swarm.counters[DISCOVERED]:
-        alive = logps > logps.max(axis=0) - GULF - np.diff(population.swarm.starts)
-    if alive.all():
-        return False
-    if not alive.any(axis=0).all():
-        alive = _search(population, alive)
-    population.swarm.log_weights[:] = np.where(alive, 0, -np.inf)
-    population.resample(population.count)
-    return True
-
-
-def _search(population: Population, alive: Bools) -> Bools:
-    """Look for possible points: among prior draws, and ever further from the present ones."""
-    swarm, density, rng = population.swarm, population.setup.density, population.stream.generator
-    size, batch = len(swarm.here), 1024
-    for attempt in range(max(2, 48_000 // max(population.table.size, 1000))):
-        if attempt == 1:
-            candidates = density.prior_points(rng, batch)
-        else:
-            near = np.maximum(swarm.spreads, 1e-300)
-            distances = near * (2 + 30 * swarm.spans / near) ** rng.random((batch, 1))
-            changed = rng.random((batch, size)) < float(size) ** -rng.integers(2, size=(batch, 1))
-            shifts = changed * distances * rng.standard_normal((batch, size))
-            shifts[:, density.discrete] = shifts[:, density.discrete].round()
-            candidates = swarm.points[rng.integers(population.count, size=batch)] + shifts
-        possible = population.evaluate(candidates).logps > -np.inf
-        for block in np.flatnonzero(possible.any(axis=0) & ~alive.any(axis=0)):
-            columns = slice(swarm.starts[block], swarm.starts[block + 1])
-            found = candidates[possible[:, block], columns][: population.count]
-            swarm.points[: len(found), columns], alive[: len(found), block] = found, True
-        if alive.any(axis=0).all():
-            return alive
-    raise DataError(
-        "what was observed is impossible under the model: no value of θ was found that allows it "
-        "together with the earlier outcomes. Correct the outcome, or widen the model's support"
-    )

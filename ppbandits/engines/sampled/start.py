@@ -9,9 +9,9 @@ from ppbandits.compiled import Stream
 from ppbandits.engines.sampled.engine import SampledEngine
 from ppbandits.engines.sampled.metric import spreads
 from ppbandits.engines.sampled.population import PARTICLES, Population, Setup
-from ppbandits.engines.sampled.settling import Cause
+from ppbandits.engines.sampled.settling import Cause, failure, settle
 from ppbandits.engines.sampled.table import Table
-from ppbandits.engines.sampled.tempering import restart, stir
+from ppbandits.engines.sampled.tempering import restart
 from ppbandits.errors import DataError, InferenceError, ModelError
 from ppbandits.graph.density import Density
 from ppbandits.graph.world import World
@@ -54,8 +54,12 @@ class Starter:
             prior = Population.at(setup, stream, table, points, setup.blank_tuning(points))
             try:
                 restart(prior, table)
-                if self._world.knowledge and prior.mixed:
-                    stir(prior, Cause.ASTRAY)  # points never stop spreading under an improper prior
+                # Under an improper prior, the points never stop spreading.
+                potentials = set(self._world.knowledge) & set(self._world.model.potentials)
+                if potentials and prior.mixed:
+                    prior.resample(prior.count)
+                    if not settle(prior, Cause.ASTRAY):
+                        raise failure(prior, "its points never come to rest")
             except DataError as error:
                 raise ModelError(
                     "the prior is impossible: no value of the variables satisfies its potentials, "

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Struct, call_address, kernel, struct
-from ppbandits.graph.density import Density
+from ppbandits.engines.sampled.table import Table
 
 
 class Tuning(NamedTuple):
@@ -36,6 +36,8 @@ class Swarm(Struct):
     starts: Ints
     discrete: Ints  # (block,): how many of the block's first coordinates are discrete
     spans: Floats  # (coordinate,): about the prior's range
+    no_floats: Floats  # a table without rows, for reading θ cheaply
+    no_ints: Ints
     smooth: bool
     jumps: bool
     weighted: bool
@@ -81,9 +83,10 @@ REPEATS, UPDATES, TURN, VISITS, TRANSITIONS, EVALUATIONS, DISCOVERED, ACCEPTANCE
 
 
 def new_swarm(
-    density: Density, spans: Floats, count: int, tuning: Tuning, memory: Any = None, **options: Any
+    nothing: Table, spans: Floats, count: int, tuning: Tuning, memory: Any = None, **options: Any
 ) -> Swarm:
     """Make a swarm of `count` points, on `memory` if that is given."""
+    density = nothing.density
     size, blocks = len(spans), len(density.starts) - 1
     shapes = {
         **dict.fromkeys(("points", "gradients"), (count, size)),
@@ -104,6 +107,8 @@ def new_swarm(
         starts=density.starts,
         discrete=np.add.reduceat(density.discrete.astype(np.int64), density.starts[:-1]),
         spans=spans,
+        no_floats=nothing.floats,
+        no_ints=nothing.ints,
         smooth=density.smooth,
         memory=memory,
         **options,

@@ -52,7 +52,8 @@ def restart(population: Population, table: Table, least: int = PARTICLES) -> Non
         # Forward draws follow the prior, unless a transform constrains it.
         world = setup.density.world
         astray = any(map(world.is_constrained, world.theta.variables))
-        if settle(fresh, Cause.ASTRAY if astray else Cause.SHAKEN) and _temper(fresh, table):
+        steady = settle(fresh, Cause.ASTRAY if astray else Cause.SHAKEN)
+        if steady and _is_diverse(fresh) and _temper(fresh, table):
             vars(population).update(vars(fresh))
             _shrink(population)
             return

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, kernel
+from ppbandits.compiled import Stream, call_address, kernel
 from ppbandits.engines.sampled.hmc import fly, whiten
 from ppbandits.engines.sampled.jumps import jump, pick
 from ppbandits.engines.sampled.swarm import (
@@ -139,7 +139,9 @@ def visit(
         swarm.counters[TRANSITIONS] += transitions
         _put_back(swarm, stream)
         if thetas.shape[1]:
-            output = evaluate(swarm, floats, ints, swarm.here, swarm.slope, swarm.height)
+            output = call_address(
+                swarm.address, (swarm.here, swarm.centring, swarm.no_floats, swarm.no_ints)
+            )
             for index in range(thetas.shape[1]):
                 thetas[turn, index] = output[2 * blocks + size + index]
         if len(trace):
@@ -163,8 +165,7 @@ def is_upset(swarm: Swarm) -> bool:
 @kernel
 def is_due(swarm: Swarm, tuned_at: float) -> bool:
     """Whether the data have grown so much that the tuning should be checked in any case."""
-    # Jumps find a mode that the data have raised elsewhere only if they are tried often.
-    return swarm.counters[UPDATES] > (1.2 * tuned_at + 1 if swarm.jumps else 4 * tuned_at + 16)
+    return swarm.counters[UPDATES] > 4 * tuned_at + 16
 
 
 @kernel
