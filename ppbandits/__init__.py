@@ -27,6 +27,8 @@ from ppbandits.errors import (
     StorageError,
 )
 from ppbandits.information import Estimate
+from ppbandits.information.bounds import Bound, regret_bound
+from ppbandits.information.classical import explore_then_commit_bound, ucb_bound, prior_free_bound, minimax_lower_bound, two_arm_lower_bound, lai_robbins_bound
 from ppbandits.plots import (
     plot_entropy,
     plot_graph,
@@ -34,11 +36,23 @@ from ppbandits.plots import (
     plot_probabilities,
     plot_regret,
 )
-from ppbandits.policies import KLUCB, UCB, ExploreThenCommit, Policy, Thompson
+from ppbandits.policies import KLUCB, UCB, ExploreThenCommit, Policy, Thompson, BayesUCB, Greedy, InformationDirected, TopTwo
 from ppbandits.problem import Problem
 from ppbandits.simulation import replay, simulate, summary
 
 __all__ = [
+    "Bound",
+    "regret_bound",
+    "explore_then_commit_bound",
+    "ucb_bound",
+    "prior_free_bound",
+    "minimax_lower_bound",
+    "two_arm_lower_bound",
+    "lai_robbins_bound",
+    "BayesUCB",
+    "Greedy",
+    "InformationDirected",
+    "TopTwo",
     "KLUCB",
     "UCB",
     "ActionError",

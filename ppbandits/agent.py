@@ -114,9 +114,7 @@ class Agent:
             )
 
     def _add_propensities(self, opened: list[OpenRound], belief: Belief) -> None:
-        estimates = information.propensities(
-            self.policy, belief, [entry.choice for entry in opened]
-        )
+        estimates = self.policy.propensities(belief, [entry.choice for entry in opened])
         for (decision, *_), (value, low, high) in zip(opened, estimates, strict=True):
             decision.propensity, decision.propensity_error = value, max(high - value, value - low)
 

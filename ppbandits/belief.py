@@ -59,6 +59,14 @@ class Belief:
         """Return θ's quantiles as `(level, entry)`, or None unless its entries are independent."""
         return self._engine.quantiles(levels)
 
+    def marginals(self, levels: Floats) -> Floats | None:
+        """Return the same as `quantiles`, but also where the entries depend on each other."""
+        return self._engine.marginals(levels)
+
+    def mean(self) -> Floats | None:
+        """Return θ's mean, if the engine has it in closed form."""
+        return self._engine.mean()
+
     def scores(self, thetas: Floats) -> Floats:
         """Return each component's mean score under each row of θ."""
         return self.problem.objective.scores(thetas, self.setting)

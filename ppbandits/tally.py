@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @struct
 class Tally(Struct):
-    """A component's pulls beyond `cap` are ignored."""
+    """A component's total is of its first `cap` pulls only."""
 
     pulls: Floats
     totals: Floats
@@ -22,8 +22,8 @@ class Tally(Struct):
     @kernel
     def add(self, components: Ints, scores: Floats, weight: float) -> None:
         for place, component in enumerate(components):
-            counted = min(weight, self.cap - self.pulls[component])
-            self.pulls[component] += counted
+            counted = min(weight, max(self.cap - self.pulls[component], 0.0))
+            self.pulls[component] += weight
             self.totals[component] += counted * scores[place]
 
     @kernel

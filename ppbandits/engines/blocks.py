@@ -48,9 +48,17 @@ class Blocks(Engine):
         return Draws(self._assemble(parts, shape), lead.stats, lead.independent)
 
     def quantiles(self, levels: Floats) -> Floats | None:
-        parts = [block.engine.quantiles(levels) for block in self._blocks]
+        return self._if_all([b.engine.quantiles(levels) for b in self._blocks], levels.shape)
+
+    def marginals(self, levels: Floats) -> Floats | None:
+        return self._if_all([b.engine.marginals(levels) for b in self._blocks], levels.shape)
+
+    def mean(self) -> Floats | None:
+        return self._if_all([block.engine.mean() for block in self._blocks], ())
+
+    def _if_all(self, parts: Sequence[Floats | None], leading: tuple[int, ...]) -> Floats | None:
         found = [part for part in parts if part is not None]
-        return self._assemble(found, levels.shape) if len(found) == len(parts) else None
+        return self._assemble(found, leading) if len(found) == len(parts) else None
 
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int

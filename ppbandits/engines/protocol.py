@@ -69,6 +69,14 @@ class Engine(ABC):
         """Return each entry's quantiles as `(level, entry)`, if all entries are independent."""
         return None
 
+    def marginals(self, levels: Floats) -> Floats | None:
+        """Return each entry's own quantiles, if they have a closed form."""
+        return self.quantiles(levels)
+
+    def mean(self) -> Floats | None:
+        """Return θ's mean, if it has a closed form."""
+        return None
+
     @abstractmethod
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from ppbandits.arrays import Floats
 from ppbandits.compiled import VectorFunction
 from ppbandits.graph.expectation import expectation
-from ppbandits.graph.forms import Forms
+from ppbandits.graph.forms import Forms, Reach
 from ppbandits.graph.functions import Variable, compile_vector, flatten, interpret
 from ppbandits.graph.world import World, substitute
 
@@ -27,6 +27,13 @@ class Payoff:
     def mean_reads(self, names: tuple[str, ...]) -> bool:
         data = [v for v in self._world.inputs.variables if v.name in names]
         return not Forms(data, self._world.theta.variables).constant(self._mean)
+
+    @cached_property
+    def mean_is_affine(self) -> bool:
+        """Whether its posterior mean is its mean under θ's posterior mean."""
+        theta = self._world.theta
+        continuous = all(dtype.startswith("float") for dtype in theta.dtypes.values())
+        return continuous and Forms(theta.variables)(self._mean).within(Reach.AFFINE)
 
     def _reads(self, variables: tuple[Variable, ...]) -> bool:
         return not Forms(variables, self._world.model.free_RVs).constant(self._variable)

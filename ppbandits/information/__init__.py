@@ -2,9 +2,10 @@
 
 from ppbandits.information.estimate import Estimate
 from ppbandits.information.optimal import component_probabilities, optimal_actions
-from ppbandits.information.ratio import information_ratio
+from ppbandits.information.ratio import Ratio, information_ratio
+from ppbandits.information.stopping import Recommendation, recommend
 from ppbandits.information.uncertainty import entropy
 
-__all__ = ["Estimate", "component_probabilities", "entropy", "information_ratio", "optimal_actions"]
-
-recommend = propensities = None
+__all__ = [
+    "Estimate", "Ratio", "Recommendation", "component_probabilities", "entropy", "information_ratio", "optimal_actions", "recommend",
+]

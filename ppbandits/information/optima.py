@@ -1,5 +1,6 @@
 """Draw the optimal action many times, in bounded memory, and group the equal ones."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.components import KernelSolver
+from ppbandits.actions.paths import PathSolver
+from ppbandits.actions.protocol import USUAL, Solver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
 from ppbandits.compiled import kernel
@@ -18,6 +21,7 @@ CELLS_AT_ONCE = 4_000_000
 _MAX_CELLS = 100_000_000
 _CELLS_BY_DEFAULT = 500_000
 _FEWEST, _SAMPLED, _MOST = 1_000, 2_000, 50_000
+_LOG_COUNTS: weakref.WeakKeyDictionary[Solver, float] = weakref.WeakKeyDictionary()
 
 
 def require_draws(belief: Belief, draws: Any) -> None:
@@ -30,11 +34,27 @@ def cells_per_draw(belief: Belief) -> int:
     return max(len(belief.problem.labels), belief.problem.world.theta.size)
 
 
+def draws_are_quick(belief: Belief) -> bool:
+    """Whether the oracle is compiled."""
+    problem = belief.problem
+    return isinstance(problem.solver, KernelSolver) and problem.objective.score is not None
+
+
+def log_count(belief: Belief) -> float:
+    """Return an upper bound on the log of the number of actions."""
+    solver, situation = belief.problem.solver, belief.setting.situation
+    if situation is not USUAL:
+        # Counting a large graph's routes each round would take longer than drawing them.
+        return np.inf if isinstance(solver, PathSolver) else solver.log_count(situation)
+    if solver not in _LOG_COUNTS:
+        _LOG_COUNTS[solver] = solver.log_count()
+    return _LOG_COUNTS[solver]
+
+
 def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:
     """Yield rows of θ, and whether they are independent. By default, more where they are cheap."""
     require_draws(belief, draws)
-    problem, cells = belief.problem, cells_per_draw(belief)
-    quick = isinstance(problem.solver, KernelSolver) and problem.objective.score is not None
+    cells, quick = cells_per_draw(belief), draws_are_quick(belief)
     wanted, done = draws or _FEWEST, 0
     while done < wanted:
         look = belief.look(min(wanted - done, max(4, CELLS_AT_ONCE // cells)))

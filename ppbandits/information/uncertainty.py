@@ -11,11 +11,10 @@ from ppbandits.belief import Belief
 from ppbandits.information.codes import code_lengths
 from ppbandits.information.counting import entropy_of_draws
 from ppbandits.information.estimate import REACH, Estimate
-from ppbandits.information.optima import Optima, require_draws
+from ppbandits.information.optima import Optima, log_count, require_draws
 from ppbandits.information.quadrature import Contest
 
 _DRAWS_FOR_SETS = 2_000
-_LOG_COUNTS: weakref.WeakKeyDictionary[Solver, float] = weakref.WeakKeyDictionary()
 
 
 def entropy(belief: Belief, draws: int | None = None) -> Estimate:
@@ -24,7 +23,7 @@ def entropy(belief: Belief, draws: int | None = None) -> Estimate:
     `draws` is how many posterior draws to use. Independent arms need none.
     """
     require_draws(belief, draws)
-    contest, ceiling = Contest.of(belief), _log_count(belief)
+    contest, ceiling = Contest.of(belief), log_count(belief)
     if contest is None:
         return entropy_of_optima(belief, Optima.draw(belief, draws))
     if contest.width > 1:
@@ -35,7 +34,7 @@ def entropy(belief: Belief, draws: int | None = None) -> Estimate:
 
 
 def entropy_of_optima(belief: Belief, optima: Optima) -> Estimate:
-    optima, ceiling = optima.thinned(), _log_count(belief)
+    optima, ceiling = optima.thinned(), log_count(belief)
     alone = optima.counts == 1
     lengths = np.full((2, len(alone)), ceiling)
     if alone.any():
@@ -56,13 +55,3 @@ def _of_sets(contest: Contest, optima: Optima, ceiling: float) -> Estimate:
     value = centre + weights @ (surprise - centre)
     error = np.sqrt(spread @ (surprise - centre) ** 2)
     return Estimate.around(value, REACH * error + 0.003 * value + 0.02, ceiling)
-
-
-def _log_count(belief: Belief) -> float:
-    solver, situation = belief.problem.solver, belief.setting.situation
-    if situation is not USUAL:
-        # Counting a large graph's routes each round would take longer than drawing them.
-        return np.inf if isinstance(solver, PathSolver) else solver.log_count(situation)
-    if solver not in _LOG_COUNTS:
-        _LOG_COUNTS[solver] = solver.log_count()
-    return _LOG_COUNTS[solver]

@@ -3,6 +3,10 @@
 import dataclasses
 import json
 
+from ppbandits.policies.bayes_ucb import BayesUCB
+from ppbandits.policies.directed import InformationDirected
+from ppbandits.policies.greedy import Greedy
+from ppbandits.policies.top_two import TopTwo
 from ppbandits.policies.indices import KLUCB, UCB, ExploreThenCommit
 from ppbandits.policies.protocol import Policy
 from ppbandits.policies.thompson import Thompson
@@ -13,6 +17,10 @@ POLICIES: dict[str, type[Policy]] = {
     "explore-then-commit": ExploreThenCommit,
     "ucb": UCB,
     "kl-ucb": KLUCB,
+    "greedy": Greedy,
+    "bayes-ucb": BayesUCB,
+    "ids": InformationDirected,
+    "top-two": TopTwo,
 }
 
 

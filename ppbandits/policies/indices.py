@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream, Struct, kernel, struct
 from ppbandits.errors import ModelError
+from ppbandits.information.estimate import Estimate
+from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.tally import Tally
 
@@ -43,9 +46,19 @@ class _IndexPolicy(Policy):
             raise ModelError(f"{type(self).__name__} needs actions that are sets of components")
 
     def choose(self, belief: Belief) -> Pick:
+        scores = self._indices(belief)
+        return scores, belief.problem.solver.solve(scores, belief.stream, belief.setting.situation)
+
+    def _indices(self, belief: Belief) -> Floats:
         scores = np.empty(len(belief.problem.labels))
         self.rule(belief.problem).compute(belief.tally, belief.rounds, scores)
-        return scores, belief.problem.solver.solve(scores, belief.stream, belief.setting.situation)
+        return scores
+
+    def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
+        return [
+            of_scores(then, self._indices(then), [choice])[0]
+            for then, choice in by_round(belief, choices)
+        ]
 
     def rule(self, problem: "Problem") -> Any:
         return _rule(problem, *self._settings())
@@ -140,8 +153,11 @@ class _Index(Struct):
             pulls = tally.pulls[component]
             if pulls < needed:
                 continue
-            index = tally.totals[component] / pulls
-            if self.kind == _HOEFFDING:
+            index = tally.totals[component] / min(pulls, tally.cap)
+            if self.kind == _COMMIT:
+                # Among equal means, stay with the one that was picked.
+                index += sign * 1e-10 * (abs(index) + 1e-20) * (1 - 1 / (1 + pulls - needed))
+            elif self.kind == _HOEFFDING:
                 index += sign * math.sqrt(self.constant * log_t / pulls)
             elif self.kind == _KL:
                 worst = self.bounds[component, int(self.minimize)]

@@ -3,13 +3,23 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream, Struct, kernel, struct
+from ppbandits.errors import BanditError
+from ppbandits.information.estimate import Estimate
+from ppbandits.information.optima import Optima, draws_are_quick
+from ppbandits.information.quadrature import Contest
+from ppbandits.policies.propensity import budget, by_replay, counted
 from ppbandits.policies.protocol import Pick, Policy
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
+
+_SLOW_REPLAYS = 4_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,27 @@ class Thompson(Policy):
         scores = belief.scores(thetas)
         rows = objective.solve_many(scores, belief.stream, belief.setting)
         return list(zip(scores, map(objective.unpadded, rows), strict=True))
+
+    def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
+        if getattr(belief.problem.solver, "resolution", None):
+            raise BanditError(
+                "a point of a Ball has the propensity 0. Choose without propensity=True; "
+                "agent.optimal_actions() and agent.component_probabilities() describe A*"
+            )
+        if (contest := Contest.of(belief)) is None:
+            most = budget(belief)
+            if belief.problem.plan().name != "conjugate" or not draws_are_quick(belief):
+                most = min(most, _SLOW_REPLAYS)
+            return by_replay(
+                belief, choices, lambda n: counted(belief, Optima.draw(belief, n)), most
+            )
+        fine, coarse = (
+            np.exp(each.log_probabilities(np.array(choices)))
+            for each in (contest, contest.coarser())
+        )
+        # A set's integral also errs on its grid of thresholds, by up to about 1%.
+        margins = np.abs(fine - coarse) + (0.001 if contest.width == 1 else 0.02) * fine
+        return [Estimate.around(*pair, 1.0) for pair in zip(fine, margins, strict=True)]
 
     def rule(self, problem: "Problem") -> Any:
         return _Draw(0)

@@ -44,6 +44,16 @@ class Simplexes(Struct):
                 theta[entry] /= total
 
     @kernel
+    def mean(self, theta: Floats) -> bool:
+        for simplex in range(len(self.starts) - 1):
+            start, stop, total = self.starts[simplex], self.starts[simplex + 1], 0.0
+            for entry in range(start, stop):
+                total += self.prior[entry] + self.seen[entry]
+            for entry in range(start, stop):
+                theta[entry] = (self.prior[entry] + self.seen[entry]) / total
+        return True
+
+    @kernel
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:

@@ -1,7 +1,8 @@
 """The engine round any compiled conjugate family.
 
-A family is a struct with the kernels `draw(stream, theta)`, `update` and `forget`, the method
-`quantiles`, and `STATE`: the names of the arrays that change.
+A family is a struct with the kernels `draw(stream, theta)`, `mean(theta) -> whether it is known`,
+`update` and `forget`, the method `quantiles`, optionally `marginals`, and `STATE`: the names of
+the arrays that change.
 """
 
 from collections.abc import Mapping
@@ -35,6 +36,13 @@ class Conjugate(Engine):
 
     def quantiles(self, levels: Floats) -> Floats | None:
         return self.family.quantiles(levels)
+
+    def marginals(self, levels: Floats) -> Floats | None:
+        return getattr(self.family, "marginals", self.family.quantiles)(levels)
+
+    def mean(self) -> Floats | None:
+        theta = np.empty(self._size)
+        return theta if self.family.mean(theta) else None
 
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int

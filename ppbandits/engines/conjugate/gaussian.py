@@ -4,7 +4,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, Struct, kernel, struct
@@ -80,6 +80,33 @@ class LinearGaussian(Struct):
         if len(drawn):
             for index in range(len(point)):
                 point[index] /= math.sqrt(drawn[precisions.group[index]])
+        self.place(theta)
+        for group in range(len(drawn)):
+            is_precision = precisions.kinds[group] == GAMMA
+            theta[precisions.entries[group]] = drawn[group] if is_precision else 1 / drawn[group]
+
+    @kernel
+    def mean(self, theta: Floats) -> bool:
+        precisions = self.precisions
+        for index in range(len(self.point)):
+            self.point[index] = 0
+        self.place(theta)
+        for group in range(len(self.seen)):
+            shape = precisions.prior[group, 0] + self.seen[group, 0]
+            rate = precisions.prior[group, 1] + self.seen[group, 1]
+            is_precision = precisions.kinds[group] == GAMMA
+            if shape <= 1 and not is_precision:
+                return False
+            theta[precisions.entries[group]] = shape / rate if is_precision else rate / (shape - 1)
+        logged = 0
+        for flag in self.exponentiated:
+            logged += flag
+        return logged == 0
+
+    @kernel
+    def place(self, theta: Floats) -> None:
+        """Turn the noise in `point` into the Gaussian entries of θ."""
+        point = self.point
         solve(self.diagonal, self.rest, self.root, point)
         to_theta, shared, exponentiated = (
             self.to_theta,
@@ -94,9 +121,6 @@ class LinearGaussian(Struct):
             if len(shared):
                 value += dot(to_theta[entry, SHARED:], shared)
             theta[entry] = math.exp(value) if exponentiated[entry] else value
-        for group in range(len(drawn)):
-            is_precision = precisions.kinds[group] == GAMMA
-            theta[precisions.entries[group]] = drawn[group] if is_precision else 1 / drawn[group]
 
     @kernel
     def update(
@@ -159,8 +183,22 @@ class LinearGaussian(Struct):
         local = self.to_theta[:, LOCAL].astype(int)
         if len(self.root) or len(self.seen) or not np.array_equal(local, np.arange(len(local))):
             return None
-        point = (self.rest[:, 0] + special.ndtri(levels)[:, None]) / self.diagonal
-        theta = self.to_theta[:, OFFSET] + self.to_theta[:, SLOPE] * point
+        return self.marginals(levels)
+
+    def marginals(self, levels: Floats) -> Floats | None:
+        if len(self.seen):
+            return None
+        to_theta, size = self.to_theta, len(self.root)
+        local = to_theta[:, LOCAL].astype(int)
+        own, rest = np.zeros(len(local)), np.zeros((len(local), size + 1))
+        has = slice(None) if local.min(initial=0) >= 0 else local >= 0
+        own[has], rest[has] = to_theta[has, SLOPE] / self.diagonal[local[has]], self.rest[local[has]]
+        mean, variance = to_theta[:, OFFSET] + own * rest[:, size], own**2
+        if size:
+            shared = to_theta[:, SHARED:] - own[:, None] * rest[:, :size]
+            loadings = linalg.solve_triangular(self.root[:, :size], shared.T, trans="T")
+            mean, variance = mean + self.root[:, size] @ loadings, variance + (loadings**2).sum(0)
+        theta = mean + np.sqrt(variance) * special.ndtri(levels)[:, None]
         return np.exp(theta, out=theta, where=self.exponentiated.astype(bool))
 
 

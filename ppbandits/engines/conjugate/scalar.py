@@ -49,6 +49,19 @@ class Scalars(Struct):
                 theta[entry] = value if kinds[entry] == GAMMA else 1 / value
 
     @kernel
+    def mean(self, theta: Floats) -> bool:
+        prior, seen, kinds = self.prior, self.seen, self.kinds
+        for entry in range(len(theta)):
+            a, b = prior[entry, 0] + seen[entry, 0], prior[entry, 1] + seen[entry, 1]
+            if kinds[entry] != INVERSE_GAMMA:
+                theta[entry] = a / (a + b) if kinds[entry] == BETA else a / b
+            elif a > 1:
+                theta[entry] = b / (a - 1)
+            else:
+                return False
+        return True
+
+    @kernel
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
@@ -73,7 +86,9 @@ class Scalars(Struct):
     def quantiles(self, levels: Floats) -> Floats:
         # Arms with the same counts are common, and each inversion is dear.
         keys = np.column_stack([self.kinds, self.prior + self.seen])
-        distinct, inverse = np.unique(keys, axis=0, return_inverse=True)
+        distinct, inverse = keys, np.arange(len(keys))
+        if len(keys) * len(levels) > 100:
+            distinct, inverse = np.unique(keys, axis=0, return_inverse=True)
         result = np.empty((len(levels), len(distinct)))
         for kind, invert in (
             (BETA, lambda a, b, level: special.betaincinv(a, b, level)),
@@ -81,5 +96,6 @@ class Scalars(Struct):
             (INVERSE_GAMMA, lambda a, b, level: b / special.gammainccinv(a, level).clip(_TINY)),
         ):
             chosen = distinct[:, 0] == kind
-            result[:, chosen] = invert(distinct[chosen, 1], distinct[chosen, 2], levels[:, None])
+            if chosen.any():
+                result[:, chosen] = invert(*distinct[chosen, 1:].T, levels[:, None])
         return result.take(inverse.ravel(), axis=1)
