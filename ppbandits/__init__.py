@@ -28,7 +28,14 @@ from ppbandits.errors import (
 )
 from ppbandits.information import Estimate
 from ppbandits.information.bounds import Bound, regret_bound
-from ppbandits.information.classical import explore_then_commit_bound, ucb_bound, prior_free_bound, minimax_lower_bound, two_arm_lower_bound, lai_robbins_bound
+from ppbandits.information.classical import (
+    explore_then_commit_bound,
+    lai_robbins_bound,
+    minimax_lower_bound,
+    prior_free_bound,
+    two_arm_lower_bound,
+    ucb_bound,
+)
 from ppbandits.plots import (
     plot_entropy,
     plot_graph,
@@ -36,23 +43,21 @@ from ppbandits.plots import (
     plot_probabilities,
     plot_regret,
 )
-from ppbandits.policies import KLUCB, UCB, ExploreThenCommit, Policy, Thompson, BayesUCB, Greedy, InformationDirected, TopTwo
+from ppbandits.policies import (
+    KLUCB,
+    UCB,
+    BayesUCB,
+    ExploreThenCommit,
+    Greedy,
+    InformationDirected,
+    Policy,
+    Thompson,
+    TopTwo,
+)
 from ppbandits.problem import Problem
 from ppbandits.simulation import replay, simulate, summary
 
 __all__ = [
-    "Bound",
-    "regret_bound",
-    "explore_then_commit_bound",
-    "ucb_bound",
-    "prior_free_bound",
-    "minimax_lower_bound",
-    "two_arm_lower_bound",
-    "lai_robbins_bound",
-    "BayesUCB",
-    "Greedy",
-    "InformationDirected",
-    "TopTwo",
     "KLUCB",
     "UCB",
     "ActionError",
@@ -61,13 +66,17 @@ __all__ = [
     "Arms",
     "Ball",
     "BanditError",
+    "BayesUCB",
     "Belief",
+    "Bound",
     "DataError",
     "Decision",
     "Environment",
     "Estimate",
     "ExploreThenCommit",
+    "Greedy",
     "InferenceError",
+    "InformationDirected",
     "Matching",
     "ModelError",
     "Oracle",
@@ -82,12 +91,20 @@ __all__ = [
     "Subsets",
     "Thompson",
     "TopM",
+    "TopTwo",
+    "explore_then_commit_bound",
+    "lai_robbins_bound",
+    "minimax_lower_bound",
     "plot_entropy",
     "plot_graph",
     "plot_information_ratio",
     "plot_probabilities",
     "plot_regret",
+    "prior_free_bound",
+    "regret_bound",
     "replay",
     "simulate",
     "summary",
+    "two_arm_lower_bound",
+    "ucb_bound",
 ]

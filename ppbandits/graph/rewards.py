@@ -31,7 +31,7 @@ def same_mean(world: World, first: Variable, second: Variable, thetas: Floats) -
     *arguments, bound = world.bind([expectation(world, first), expectation(world, second)])
     function = interpret(arguments, flatten(bound))
     halves = (np.split(function(theta, world.example_inputs).copy(), 2) for theta in thetas)
-    return all(np.allclose(*pair, rtol=1e-9, atol=0) for pair in halves)
+    return all(np.allclose(ours, theirs, rtol=1e-9, atol=0) for ours, theirs in halves)
 
 
 def slopes(world: World, payoff: Variable) -> Floats | None:
@@ -58,7 +58,11 @@ def listed_range(world: World, payoff: Variable, low: Floats, high: Floats) -> f
     outcome = world.outcomes.variables[0]
     unknown = [*world.theta.variables, *world.shocks.variables, *world.inputs.variables]
     few = world.outcomes.size == 1 and high[0] - low[0] <= 256
-    if not few or outcome.dtype.startswith("float") or not Forms(unknown, [outcome]).constant(payoff):
+    if (
+        not few
+        or outcome.dtype.startswith("float")
+        or not Forms(unknown, [outcome]).constant(payoff)
+    ):
         return np.inf
     shape = world.shape_of(outcome)
     values = np.arange(low[0], high[0] + 1)
@@ -114,6 +118,8 @@ def loadings(world: World, payoff: Variable, actions: Floats | None = None) -> F
     if world.inputs.names != ("action",):
         return None
     (data,) = world.inputs.variables
-    if not Forms([data], variables)(parameters(world.outcomes.variables[0])[0]).within(Reach.AFFINE):
+    if not Forms([data], variables)(parameters(world.outcomes.variables[0])[0]).within(
+        Reach.AFFINE
+    ):
         return None
     return np.column_stack([_at(world, matrix, {data: action}) for action in actions])

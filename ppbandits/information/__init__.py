@@ -7,5 +7,12 @@ from ppbandits.information.stopping import Recommendation, recommend
 from ppbandits.information.uncertainty import entropy
 
 __all__ = [
-    "Estimate", "Ratio", "Recommendation", "component_probabilities", "entropy", "information_ratio", "optimal_actions", "recommend",
+    "Estimate",
+    "Ratio",
+    "Recommendation",
+    "component_probabilities",
+    "entropy",
+    "information_ratio",
+    "optimal_actions",
+    "recommend",
 ]

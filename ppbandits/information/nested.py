@@ -106,7 +106,7 @@ def _gain(
     unpadded, judged = belief.problem.objective.unpadded, sample.thetas[sample.judged]
     trials = [
         trial
-        for row, count in zip(design.actions, np.bincount(design.which), strict=True)
+        for row, count in zip(design.actions, np.bincount(design.which).tolist(), strict=True)
         for trial in imagine(belief, judged, unpadded(row), count)
     ]
     edges = np.quantile(forecasts, np.linspace(0, 1, _BINS + 1)[1:-1], axis=0).T

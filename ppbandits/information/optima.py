@@ -26,7 +26,7 @@ _LOG_COUNTS: weakref.WeakKeyDictionary[Solver, float] = weakref.WeakKeyDictionar
 
 def require_draws(belief: Belief, draws: Any) -> None:
     most = max(_SAMPLED, _MAX_CELLS // max(belief.problem.solver.width, 10))
-    if draws is not None and not (isinstance(draws, Integral) and 100 <= draws <= most):
+    if draws is not None and not (isinstance(draws, Integral) and 100 <= int(draws) <= most):
         raise BanditError(f"draws must be a whole number from 100 to {most:,}, not {draws!r}")
 
 

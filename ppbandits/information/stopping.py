@@ -42,20 +42,20 @@ def recommend(belief: Belief, draws: int | None = None) -> Recommendation:
 
 def _candidates(belief: Belief, draws: int | None) -> Any:
     """Return the best action for the mean. Unless worth is linear in the scores, add its rivals."""
-    objective, totals, optima, count = belief.problem.objective, 0.0, [], 0
+    objective, totals, optima, count = belief.problem.objective, np.zeros(1), [], 0
     linear = objective.reward is None and not objective.worth.cascade
     listed = objective.candidates(belief.setting) if objective.score is None else None
     for thetas, _ in batches(belief, draws):
         count += len(thetas)
         if listed is not None:
             for part in np.array_split(thetas, 1 + len(thetas) * len(listed) // 4_000_000):
-                totals += belief.values(part, listed).sum(axis=0)
+                totals = totals + belief.values(part, listed).sum(axis=0)
             continue
-        totals += belief.scores(thetas).sum(axis=0)
+        totals = totals + belief.scores(thetas).sum(axis=0)
         optima += [] if linear else [belief.best_many(thetas)]
     if listed is not None:
         return listed[[np.argmax(totals)]]
-    rows = objective.solve_many(np.atleast_2d(totals) / count, belief.stream, belief.setting)
+    rows = objective.solve_many(totals[None] / count, belief.stream, belief.setting)
     if linear:
         return Optima.group(rows).distinct
     grouped = Optima.group(np.concatenate([rows, *optima]))

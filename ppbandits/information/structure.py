@@ -141,7 +141,9 @@ class Structure:
         if self._vectors is not None:
             return float((np.abs(self._vectors) ** power @ amounts).max())
         if isinstance(solver, BallSolver):
-            return solver.radius**power * float(np.linalg.norm(amounts, 2 if power == 1 else np.inf))
+            return solver.radius**power * float(
+                np.linalg.norm(amounts, 2 if power == 1 else np.inf)
+            )
         return np.inf if solver.points else float(np.sort(amounts)[-solver.width :].sum())
 
     def _largest_variance(self, loadings: Floats) -> float:

@@ -1,12 +1,8 @@
 """The entropy of the optimal action."""
 
-import weakref
-
 import numpy as np
 from scipy import special
 
-from ppbandits.actions.paths import PathSolver
-from ppbandits.actions.protocol import USUAL, Solver
 from ppbandits.belief import Belief
 from ppbandits.information.codes import code_lengths
 from ppbandits.information.counting import entropy_of_draws

@@ -6,10 +6,10 @@ import json
 from ppbandits.policies.bayes_ucb import BayesUCB
 from ppbandits.policies.directed import InformationDirected
 from ppbandits.policies.greedy import Greedy
-from ppbandits.policies.top_two import TopTwo
 from ppbandits.policies.indices import KLUCB, UCB, ExploreThenCommit
 from ppbandits.policies.protocol import Policy
 from ppbandits.policies.thompson import Thompson
+from ppbandits.policies.top_two import TopTwo
 
 # The command line and saved files know a policy by its key here, which must never change.
 POLICIES: dict[str, type[Policy]] = {

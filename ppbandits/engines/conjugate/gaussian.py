@@ -192,7 +192,10 @@ class LinearGaussian(Struct):
         local = to_theta[:, LOCAL].astype(int)
         own, rest = np.zeros(len(local)), np.zeros((len(local), size + 1))
         has = slice(None) if local.min(initial=0) >= 0 else local >= 0
-        own[has], rest[has] = to_theta[has, SLOPE] / self.diagonal[local[has]], self.rest[local[has]]
+        own[has], rest[has] = (
+            to_theta[has, SLOPE] / self.diagonal[local[has]],
+            self.rest[local[has]],
+        )
         mean, variance = to_theta[:, OFFSET] + own * rest[:, size], own**2
         if size:
             shared = to_theta[:, SHARED:] - own[:, None] * rest[:, :size]

@@ -97,5 +97,6 @@ class Scalars(Struct):
         ):
             chosen = distinct[:, 0] == kind
             if chosen.any():
-                result[:, chosen] = invert(*distinct[chosen, 1:].T, levels[:, None])
+                a, b = distinct[chosen, 1:].T
+                result[:, chosen] = invert(a, b, levels[:, None])
         return result.take(inverse.ravel(), axis=1)
