@@ -86,7 +86,7 @@ def test_a_bad_context_is_named_and_changes_nothing(context, message):
 
 def test_a_context_index_out_of_range_is_refused():
     with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=(2, 3))[pm.Data("segment", 0)])
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=(2, 3))[pm.Data("segment", np.array(0))])
     agent = ppb.Agent(ppb.Problem(model, "y", context="segment"), rng=0)
     agent.observe(2, 1, {"segment": 1})
     assert agent._learner.engine.state()["seen"][:, 0].tolist() == [0, 0, 0, 0, 0, 1]

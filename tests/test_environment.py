@@ -32,7 +32,7 @@ def test_another_problem_is_matched_by_label(problem):
     environment = ppb.Environment(problem, named_arms(["c", "a", "b"], noise=1e-6), rng=0)
     assert [environment.step(arm) for arm in "abc"] == pytest.approx([0, 2, 4], abs=1e-4)
     assert environment.regret("a") == pytest.approx(4, abs=1e-4)
-    with pytest.raises(ppb.ModelError, match="lacks.*'c'"):
+    with pytest.raises(ppb.ModelError, match=r"lacks.*'c'"):
         ppb.Environment(problem, named_arms(["a", "b", "d"]))
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -84,7 +86,7 @@ def test_less_feedback_costs_more_regret():
         )
         for kind in ("full", "semi", "sum")
     ]
-    for richer, poorer in zip(regrets, regrets[1:], strict=False):
+    for richer, poorer in itertools.pairwise(regrets):
         assert poorer.mean() > richer.mean()
         assert errors_away(poorer - richer, 0) > 3
 

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 import cloudpickle
@@ -37,7 +38,7 @@ def spread(
                 del waiting[task]
                 failures = 0
                 yield task, found
-        except TerminatedWorkerError:
+        except (TerminatedWorkerError, CancelledError):  # the second is how Dask reports it
             failures += 1
             if failures == _ATTEMPTS:
                 raise

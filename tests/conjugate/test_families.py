@@ -98,7 +98,7 @@ def test_a_lost_observation_is_noticed():
 )
 def test_draws_follow_the_closed_form(name):
     """Updating one set of draws by importance weights must give the engine's own next set."""
-    _, world, plan, inputs, values = play(name, 2, 1)
+    _, _, plan, inputs, values = play(name, 2, 1)
     engine, slot = plan.start(Stream.seeded(0)), np.array([0])
     engine.update(np.array([1]), values[0, 1:], inputs[0], 1.0, 0)
     before = engine.draw_many(3000)
