@@ -130,7 +130,7 @@ def regret_bound(
     if not rows:
         return none(reason=_reason(whole))
     name, size, scale = min(rows, key=lambda row: row[1].value * row[2].value)
-    gamma, nats = size.value * scale.value, entropy(prior).high
+    gamma, nats = size.value * scale.value, min(entropy(prior).high, log_count(prior))
     assumptions, slope, rate = [_SETTING, size.assumption, scale.assumption], 0.0, gamma * nats
     if isinstance(problem.solver, BallSolver):
         slope, rate = _rounding_loss(prior), 2 * rate

@@ -5,16 +5,25 @@ guess. The second leaves the action's own draw out of the counts, so its mean is
 and cannot fall short of the entropy however wrong the code's assumptions are.
 """
 
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy import special
 
+from ppbandits.actions.matching import MatchingSolver
 from ppbandits.actions.paths import PathSolver
+from ppbandits.actions.protocol import Solver
 from ppbandits.actions.top import RankingSolver
+from ppbandits.actions.trees import TreeSolver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
+from ppbandits.information import fitted_codes
 from ppbandits.information.optima import Optima
 
 _LONGEST_RANKING = 50
+_MOST_FITTED, _MOST_NODES = 4_000_000, 400
 
 
 def code_lengths(belief: Belief, optima: Optima) -> Floats:
@@ -24,11 +33,28 @@ def code_lengths(belief: Belief, optima: Optima) -> Floats:
         return _routes(solver, solver.endpoints(belief.setting.situation)[0], rows, counts)
     if solver.points:
         return _points(rows, counts)
-    lengths = _sets(rows, counts, len(solver.labels))
+    codes = [_sets(rows, counts, len(solver.labels)), *_fitted(solver, optima)]
+    lengths = min(codes, key=lambda code: code[1] @ (counts == 1))
     in_order = ((np.diff(rows) > 0) | (rows[:, 1:] < 0)).all()
     if isinstance(solver, RankingSolver) or (solver.ordered and not in_order):
         lengths += _orders(rows, counts)
     return lengths
+
+
+def _fitted(solver: Solver, optima: Optima) -> Iterator[Floats]:
+    """Fit each code to either half of the draws. The other half's lengths are the safe ones."""
+    rows, size = optima.distinct, len(solver.labels)
+    if max(len(rows), size) * size > _MOST_FITTED:
+        return
+    members = np.zeros((len(rows), size + 1), bool)
+    np.put_along_axis(members, rows, True, axis=1)  # padding lands in the spare column
+    code: Any = fitted_codes.chained
+    if isinstance(solver, MatchingSolver | TreeSolver) and len(solver.nodes) <= _MOST_NODES:
+        matching = isinstance(solver, MatchingSolver)
+        code = partial(fitted_codes.matchings if matching else fitted_codes.trees, solver)
+    halves = [np.bincount(half, None, len(rows)) * 1.0 for half in np.array_split(optima.which, 2)]
+    first, second = (code(members[:, :-1], counts) for counts in halves)
+    yield np.array([(first + second) / 2, np.where(halves[0] > 0, second, first)])
 
 
 def _choice(taken: Floats, offered: Floats, options: Floats | float) -> Floats:

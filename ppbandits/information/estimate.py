@@ -9,6 +9,7 @@ from ppbandits.arrays import Floats
 # Brackets reach this many standard errors to each side.
 REACH = 2.6
 _BATCHES = 16
+_ROUNDING = 1e-5
 
 
 class Estimate(NamedTuple):
@@ -26,7 +27,9 @@ class Estimate(NamedTuple):
     def within(cls, value: float, low: float, high: float, ceiling: float = np.inf) -> "Estimate":
         """Clip a quantity that cannot be negative, and keep the value inside its bracket."""
         low, high = np.clip(sorted([low, high]), 0.0, ceiling).tolist()
-        return cls(float(min(max(value, low), high)), low, high)
+        # The truth is often the ceiling itself, which rounding must not put outside.
+        outer = high * (1 + _ROUNDING) if high == ceiling != 1 else high
+        return cls(float(min(max(value, low), high)), low, outer)
 
 
 def standard_error(terms: Floats, independent: bool = True) -> float:

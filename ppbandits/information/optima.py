@@ -19,7 +19,7 @@ from ppbandits.objective import Worth
 
 CELLS_AT_ONCE = 4_000_000
 _MAX_CELLS = 100_000_000
-_CELLS_BY_DEFAULT = 500_000
+_CELLS_BY_DEFAULT = 800_000
 _FEWEST, _SAMPLED, _MOST = 1_000, 2_000, 50_000
 _LOG_COUNTS: weakref.WeakKeyDictionary[Solver, float] = weakref.WeakKeyDictionary()
 
