@@ -1,6 +1,7 @@
 """Engines that follow the posterior of any model by Markov chains or by weighted particles."""
 
 from ppbandits.engines.protocol import Plan
+from ppbandits.engines.sampled.population import PARTICLES, UNWEIGHTED
 from ppbandits.engines.sampled.start import Starter
 from ppbandits.graph.modes import roughness
 from ppbandits.graph.world import World
@@ -14,13 +15,13 @@ def plan(world: World, name: str = "auto", *, effort: int = 1) -> Plan:
 
     `effort` multiplies the work of each draw. It serves to check that the default is enough.
     """
-    cause = roughness(world)
+    cause, small = roughness(world), world.theta.size <= _MAX_WEIGHTED_SIZE
     if name != "auto":
         reason = "It was asked for by name."
     elif cause is None:
         name = "mcmc"
         reason = "The posterior is smooth and should have one mode, so Markov chains can follow it."
-    elif world.theta.size <= _MAX_WEIGHTED_SIZE:
+    elif small:
         name = "smc"
         reason = f"Weighted particles can keep several modes, which {cause} may create."
     else:
@@ -29,5 +30,6 @@ def plan(world: World, name: str = "auto", *, effort: int = 1) -> Plan:
             f"θ has {world.theta.size:,} entries, so Markov chains are used for as long as they "
             f"agree, although {cause} may create several modes."
         )
-    starter = Starter(world, rough=cause is not None, weighted=name == "smc", effort=effort)
-    return Plan(name, reason, starter)
+    # Where chains are asked for in spite of possible modes, more of them keep a minor one alive.
+    count = PARTICLES if name == "smc" else 4 * UNWEIGHTED if cause and small else UNWEIGHTED
+    return Plan(name, reason, Starter(world, rough=cause is not None, count=count, effort=effort))

@@ -17,7 +17,7 @@ from ppbandits.engines.sampled.search import scout
 from ppbandits.engines.sampled.settling import Cause, failure, max_repeats
 from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
-from ppbandits.engines.sampled.tempering import absorb, stir
+from ppbandits.engines.sampled.tempering import absorb, multiply, stir
 from ppbandits.engines.sampled.visits import (
     FITS,
     USELESS,
@@ -77,10 +77,9 @@ class SampledEngine(Engine):
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
         population = self._population
-        if population.swarm.weighted:
-            self._absorb(population.setup.nothing.with_row(slots, values, inputs, weight, known))
-        else:
-            self._follow(population.table.with_row(slots, values, inputs, weight, known))
+        row = slots, values, inputs, weight, known
+        if population.swarm.weighted or not self._follow(population.table.with_row(*row)):
+            self._absorb(population.setup.nothing.with_row(*row))
         if population.setup.rough:
             updates = population.swarm.counters[UPDATES]
             if int(math.log(updates, _SCOUTING)) > int(math.log(updates - 0.99, _SCOUTING)):
@@ -91,10 +90,8 @@ class SampledEngine(Engine):
         new = Table.from_rows(population.setup.density, rows)
         with self._all_or_nothing():
             for piece in new.pieces(population.stream.generator):
-                if population.swarm.weighted:
+                if population.swarm.weighted or not self._follow(population.table.joined(piece)):
                     self._absorb(piece)
-                else:
-                    self._follow(population.table.joined(piece))
             if population.setup.rough:
                 self._scout()
 
@@ -104,18 +101,27 @@ class SampledEngine(Engine):
             if scout(self._population):
                 stir(self._population, Cause.ASTRAY)
 
-    def _follow(self, table: Table) -> None:
+    def _follow(self, table: Table) -> bool:
+        """Let the chains move on to the posterior of `table`, unless that needs tempering."""
         population = self._population
-        old, population.table = population.table, table
         verdict = follow(population.swarm, table.floats, table.ints, population.tuned_at)
-        if verdict != FITS:
-            with self._all_or_nothing(old):
+        if verdict == FITS:
+            population.table = table
+        elif verdict == USELESS and population.setup.rough:
+            return False  # chains that descend from afar may all end in one mode
+        else:
+            with self._all_or_nothing():
+                population.table = table
                 stir(population, Cause.SHAKEN if verdict == USELESS else _routine(population))
+        return True
 
     def _absorb(self, new: Table) -> None:
         population = self._population
         with self._all_or_nothing():
-            population.swarm.counters[UPDATES] += 1
+            if population.swarm.weighted:
+                population.swarm.counters[UPDATES] += 1
+            else:
+                multiply(population)
             absorb(population, new)
             if is_due(population.swarm, population.tuned_at):
                 stir(population, _routine(population))
@@ -126,8 +132,7 @@ class SampledEngine(Engine):
         population.table = population.table.discounted(factor)
         population.faded *= factor
         # Forgetting widens the posterior, which neither weights nor gradients show reliably.
-        sudden = factor < 0.5
-        due = population.faded < 0.25 and swarm.counters[UPDATES] > population.tuned_at + 64
+        due = population.faded < 0.25
         if swarm.weighted:
             swarm.log_weights[:] += (factor - 1) * swarm.likelihoods
             swarm.log_weights[:] -= swarm.log_weights.max(axis=0)
@@ -135,9 +140,9 @@ class SampledEngine(Engine):
             due = due or weights.effective_size(swarm.log_weights) < population.count / 2
         else:
             swarm.shrinks[:] = (1 - factor + factor / swarm.shrinks**2) ** -0.5
-        if sudden or due:
+        if due:
             with self._all_or_nothing():
-                stir(population, Cause.ASTRAY if sudden else _routine(population))
+                stir(population, Cause.ASTRAY if factor < 0.25 else _routine(population))
 
     def checkpoint(self) -> Callable[[], None]:
         population = self._population
@@ -156,7 +161,7 @@ class SampledEngine(Engine):
         self._population.restore(state)
 
     @contextmanager
-    def _all_or_nothing(self, table: Table | None = None) -> Iterator[None]:
+    def _all_or_nothing(self) -> Iterator[None]:
         """Run a longer piece of work, which must not leave half-tempered points behind."""
         undo = self.checkpoint()
         self._population.swarm.counters[EVALUATIONS] = 0
@@ -165,7 +170,6 @@ class SampledEngine(Engine):
                 yield
         except BaseException:
             undo()
-            self._population.table = table or self._population.table
             raise
 
 

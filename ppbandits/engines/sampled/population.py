@@ -41,8 +41,12 @@ class Setup:
     spans: Floats
     nothing: Table
     rough: bool  # whether the model's form calls for jumps
-    weighted: bool  # whether to keep weighted particles even where chains would do
+    count: int  # how many points to keep while they mix: `PARTICLES` if they are weighted
     effort: int = 1  # multiplies the transitions of each draw, for checking that they suffice
+
+    @property
+    def weighted(self) -> bool:
+        return self.count == PARTICLES
 
     def blank_tuning(self, points: Floats) -> Tuning:
         density, blocks = self.density, len(self.density.starts) - 1

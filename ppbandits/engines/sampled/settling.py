@@ -53,7 +53,7 @@ def settle(population: Population, cause: Cause) -> bool:
             points = np.concatenate([points, population.swarm.archive])
         _refit(population, points, population.evaluate(points).gradients, None)
     # Chains are too few to tune on without a trace.
-    tuned = cause is Cause.SHAKEN and population.count >= _SAMPLES
+    tuned = cause is Cause.SHAKEN and population.swarm.weighted
     last_worst, tries, calm = 0.0, 0, 0
     for _ in range(_MAX_PASSES):
         before, spreads = population.refresh().logps, population.swarm.spreads

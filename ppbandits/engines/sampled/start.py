@@ -1,7 +1,6 @@
 """Compile a world's density once, and start engines at its prior."""
 
 import threading
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,10 +21,9 @@ _FRESHENING_SWEEPS = 4
 class Starter:
     """The first call tunes the moves at the prior, from a fixed seed. Every engine reuses that."""
 
-    def __init__(self, world: World, *, rough: bool, weighted: bool, effort: int) -> None:
+    def __init__(self, world: World, *, rough: bool, count: int, effort: int) -> None:
         self._world = world
-        self._options = {"rough": rough, "weighted": weighted}
-        self._effort = effort
+        self._rough, self._count, self._effort = rough, count, effort
         self._prior: Population | None = None
         self._lock = threading.Lock()
 
@@ -46,10 +44,8 @@ class Starter:
             spans = 4 * spreads(np.nan_to_num(points, posinf=1e3, neginf=-1e3))
             spans = np.where(density.discrete, np.ptp(points, axis=0), spans)
             spans = np.where(spans > 0, spans, 1.0)
-            setup = Setup(
-                density, spans, Table.empty(density), effort=self._effort, **self._options
-            )
-            setup = replace(setup, rough=setup.rough or not density.smooth)
+            rough = self._rough or not density.smooth
+            setup = Setup(density, spans, Table.empty(density), rough, self._count, self._effort)
             table = Table.empty(density, knowledge=float(bool(self._world.knowledge)))
             prior = Population.at(setup, stream, table, points, setup.blank_tuning(points))
             try:

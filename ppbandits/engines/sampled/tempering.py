@@ -4,7 +4,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats
 from ppbandits.engines.sampled import weights
-from ppbandits.engines.sampled.population import PARTICLES, UNWEIGHTED, Population
+from ppbandits.engines.sampled.population import PARTICLES, Population
 from ppbandits.engines.sampled.settling import Cause, failure, settle
 from ppbandits.engines.sampled.swarm import EVALUATIONS, UPDATES
 from ppbandits.engines.sampled.table import Table
@@ -38,6 +38,12 @@ def stir(population: Population, cause: Cause) -> None:
         _shrink(population)
     else:
         restart(population, population.table, _larger(population.count))
+
+
+def multiply(population: Population) -> None:
+    """Turn chains into as many independent, weighted particles as tempering needs."""
+    population.resample(PARTICLES, weighted=True, jumps=True)
+    population.sweep(2, 0.0)
 
 
 def restart(population: Population, table: Table, least: int = PARTICLES) -> None:
@@ -74,7 +80,7 @@ def _is_diverse(population: Population) -> bool:
 def _shrink(population: Population) -> None:
     """Return to the usual number of points, once they mix."""
     setup = population.setup
-    count = PARTICLES if setup.weighted else UNWEIGHTED
+    count = setup.count
     if population.mixed and population.count != count:
         jumps = setup.weighted or setup.rough
         population.resample(count, weighted=setup.weighted)

@@ -9,6 +9,7 @@ from ppbandits.engines.sampled.jumps import jump, pick
 from ppbandits.engines.sampled.swarm import (
     ACCEPTANCE,
     DISCOVERED,
+    EXCESS,
     REPEATS,
     TRANSITIONS,
     TURN,
@@ -23,6 +24,8 @@ FITS, WORN, USELESS = range(3)
 # A distance of more than this many robust standard deviations counts no more, in measuring
 # the mixing. Otherwise one point in a heavy tail would outweigh all the others.
 _FAR = 6.0
+# What may remain of the share by which a chain that missed some rows is too widely spread.
+_TOLERATED = 0.02
 
 
 @kernel
@@ -91,6 +94,22 @@ def _too_far(swarm: Swarm, shift: float) -> bool:
 
 
 @kernel
+def _transitions(swarm: Swarm, shift: float) -> int:
+    """Return how many transitions it takes to mix, and to catch up with the rows missed."""
+    repeats = int(swarm.counters[REPEATS])
+    if shift == 0:
+        return repeats
+    excess = shift / 16  # a shift may be spread thinly over many coordinates
+    for change in swarm.vectors[3]:
+        excess = max(excess, change * change)
+    # A chain can lie just where the missed rows have no gradient, so the others' shifts count too.
+    usual = swarm.counters[EXCESS] = 0.75 * swarm.counters[EXCESS] + 0.25 * min(excess, 10)
+    # A transition leaves less than half of a point's excess variance.
+    catching_up = np.ceil(np.log(min(max(excess, usual), 1e6) / _TOLERATED) / np.log(2.4))
+    return int(max(catching_up, repeats + np.log(max(min(shift, 1e6) / 2, 1)) / np.log(4)))
+
+
+@kernel
 def visit(
     swarm: Swarm,
     floats: Floats,
@@ -120,11 +139,7 @@ def visit(
         shift = _fetch(swarm, floats, ints)
         if drawing and _too_far(swarm, shift):
             return turn
-        transitions = (
-            int(swarm.counters[REPEATS])
-            + extra
-            + int(np.log(min(max(2 * shift, 1.0), 1e6)) / np.log(4))
-        )
+        transitions = extra + _transitions(swarm, shift)
         if drawing:
             swarm.counters[TURN] += 1
             if not swarm.weighted and swarm.visited[swarm.chosen[0]] == swarm.counters[UPDATES]:
@@ -179,7 +194,7 @@ def follow(swarm: Swarm, floats: Floats, ints: Ints, tuned_at: float) -> int:
         swarm.chosen[block] = row
     swarm.counters[UPDATES] += 1
     shift = _fetch(swarm, floats, ints)
-    if _too_far(swarm, shift / 16):
+    if _too_far(swarm, shift if swarm.jumps else shift / 16):
         return USELESS
     missed = swarm.counters[UPDATES] - swarm.visited[row]
     shrinks, change, narrow = swarm.shrinks, swarm.vectors[3], 0
