@@ -27,14 +27,22 @@ def race(work, ours, theirs):
     turns = [[1e6 * seconds(call) / rounds for _, call, rounds in sides] for _ in range(TURNS + 1)]
     times = dict(zip((name for name, *_ in sides), np.median(turns[1:], axis=0), strict=True))
     return [
-        {"work": work, "through": through, "ours_us": times[through], "peer": peer, "peer_us": times[peer]}
+        {
+            "work": work,
+            "through": through,
+            "ours_us": times[through],
+            "peer": peer,
+            "peer_us": times[peer],
+        }
         for through, *_ in ours
         for peer, *_ in theirs
     ]
 
 
 def simulated(problem, horizon, runs):
-    call = partial(ppb.simulate, problem, horizon=horizon, runs=runs, measures=(), progress=False, rng=0)
+    call = partial(
+        ppb.simulate, problem, horizon=horizon, runs=runs, measures=(), progress=False, rng=0
+    )
     return "simulate", call, horizon * runs
 
 
@@ -72,7 +80,9 @@ def linear_arms(rng):
     features = linear.draw_features(np.random.default_rng(0), 100, 20)
     table = (features @ rng.normal(0, 3, 20) + rng.normal(size=(1000, 100))).tolist()
     peer = "bayesianbandits", partial(peers.bayesianbandits_linear, features, table), len(table)
-    return race("Linear, 100 arms, d = 20", [by_agent(problem, table), simulated(problem, 1000, 50)], [peer])
+    return race(
+        "Linear, 100 arms, d = 20", [by_agent(problem, table), simulated(problem, 1000, 50)], [peer]
+    )
 
 
 def street_network(rng):
@@ -84,13 +94,29 @@ def street_network(rng):
     table = times * rng.lognormal(0, 0.3, (500, len(times)))
     index = {edge: at for at, edge in enumerate(routes.edges)}
     agent = by_agent(problem, table, lambda row, route: row[[index[edge] for edge in route]])
-    entropy = "Agent.entropy", partial(ppb.Agent(problem, rng=0).entropy, draws=ENTROPY_DRAWS), ENTROPY_DRAWS
+    entropy = (
+        "Agent.entropy",
+        partial(ppb.Agent(problem, rng=0).entropy, draws=ENTROPY_DRAWS),
+        ENTROPY_DRAWS,
+    )
     return [
-        *race("Street network", [agent], [("NumPy and networkx", partial(peer.play, table[:200]), 200)]),
-        *race("Entropy on the streets, per draw", [entropy], [("networkx", partial(peer.count_routes, 200), 200)]),
+        *race(
+            "Street network",
+            [agent],
+            [("NumPy and networkx", partial(peer.play, table[:200]), 200)],
+        ),
+        *race(
+            "Entropy on the streets, per draw",
+            [entropy],
+            [("networkx", partial(peer.count_routes, 200), 200)],
+        ),
     ]
 
 
 def measure():
     rng = np.random.default_rng(0)
-    return [row for part in (bernoulli_arms, bridge_routes, linear_arms, street_network) for row in part(rng)]
+    return [
+        row
+        for part in (bernoulli_arms, bridge_routes, linear_arms, street_network)
+        for row in part(rng)
+    ]

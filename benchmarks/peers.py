@@ -121,7 +121,9 @@ class NetworkxStreets:
         mean, precision = self._log_length.copy(), np.full(len(self._data), 4.0)
         for row in table:
             edges = [
-                self._index[u, v, min(self._graph[u][v], key=lambda k: self._graph[u][v][k]["cost"])]
+                self._index[
+                    u, v, min(self._graph[u][v], key=lambda k: self._graph[u][v][k]["cost"])
+                ]
                 for u, v in nx.utils.pairwise(self._route(mean, precision))
             ]
             total = precision[edges] * mean[edges] + np.log(row[edges]) / 0.09

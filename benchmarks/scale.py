@@ -10,7 +10,9 @@ from models import bernoulli, bridge
 
 def wall_seconds(problem, runs, n_jobs):
     start = time.perf_counter()
-    ppb.simulate(problem, horizon=5000, runs=runs, measures=(), n_jobs=n_jobs, progress=False, rng=0)
+    ppb.simulate(
+        problem, horizon=5000, runs=runs, measures=(), n_jobs=n_jobs, progress=False, rng=0
+    )
     return time.perf_counter() - start
 
 
@@ -20,8 +22,17 @@ def measure():
     runs = int(60 * 20 / wall_seconds(problem, 20, 1))
     one, first, again = (1e6 * wall_seconds(problem, runs, n_jobs) for n_jobs in (1, 2, 2))
     return [
-        {"work": "A job of a minute", "through": through, "ours_us": two, "peer": "n_jobs=1", "peer_us": one}
-        for through, two in (("n_jobs=2, starting the workers", first), ("n_jobs=2, workers up", again))
+        {
+            "work": "A job of a minute",
+            "through": through,
+            "ours_us": two,
+            "peer": "n_jobs=1",
+            "peer_us": one,
+        }
+        for through, two in (
+            ("n_jobs=2, starting the workers", first),
+            ("n_jobs=2, workers up", again),
+        )
     ]
 
 

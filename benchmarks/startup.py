@@ -44,7 +44,9 @@ def cold_and_warm(name, side):
         caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
         command = [sys.executable, "-m", "benchmarks.startup", name, side]
         runs = [
-            subprocess.run(command, env=os.environ | caches, capture_output=True, text=True, check=True)
+            subprocess.run(
+                command, env=os.environ | caches, capture_output=True, text=True, check=True
+            )
             for _ in range(2)
         ]
     return [1e6 * float(run.stdout.split()[-1]) for run in runs]
@@ -52,9 +54,17 @@ def cold_and_warm(name, side):
 
 def measure():
     return [
-        {"work": f"{name}, first decision", "through": f"{state} caches", "ours_us": ours, "peer": "pm.sample", "peer_us": theirs}
+        {
+            "work": f"{name}, first decision",
+            "through": f"{state} caches",
+            "ours_us": ours,
+            "peer": "pm.sample",
+            "peer_us": theirs,
+        }
         for name in MODELS
-        for state, ours, theirs in zip(("cold", "warm"), cold_and_warm(name, "ours"), cold_and_warm(name, "peer"), strict=True)
+        for state, ours, theirs in zip(
+            ("cold", "warm"), cold_and_warm(name, "ours"), cold_and_warm(name, "peer"), strict=True
+        )
     ]
 
 

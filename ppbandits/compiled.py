@@ -1,12 +1,12 @@
 """Numba plumbing: cached kernels, and classes that Python and compiled code both call."""
 
 import ctypes
+import dataclasses
 import functools
 import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
 import numba
@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.core.caching import IndexDataCacheFile
 from numba.experimental import structref
-from numba.extending import intrinsic, overload_method
+from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, unbox
 
 from ppbandits.arrays import Floats
 
@@ -32,6 +32,16 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
         folder, function.__qualname__, _source_stamp(function.__module__)
     )
     return dispatcher
+
+
+def pinned(function: Any, *examples: Any) -> Callable[..., Any]:
+    """Return a kernel that skips Numba's choice by type, which costs 2 µs for each struct.
+
+    Nothing is checked then: every call must pass exactly the types of `examples`, with arrays of
+    the same dtype, rank and layout. An example may be a Numba type.
+    """
+    kinds = (e if isinstance(e, types.Type) else numba.typeof(e) for e in examples)
+    return function.compile(tuple(kinds))
 
 
 class _CodeStore(IndexDataCacheFile):
@@ -82,9 +92,31 @@ class _StructType(types.StructRef):
         self.name = "Struct" + hashlib.sha256(label.encode()).hexdigest()[:16]
 
 
+class _Borrowed(models.StructRefModel):
+    """The Python object keeps a struct and its fields alive, so kernels count no references.
+
+    Each count would be an atomic operation, and together they double the cost of a cheap round.
+    """
+
+    def traverse(self, builder: Any) -> list[Any]:
+        return []
+
+    def traverse_types(self) -> list[Any]:
+        return []
+
+
+def _unbox(struct_type: Any, instance: Any, context: Any) -> Any:
+    address = context.pyapi.object_getattr_string(instance, "_address")
+    value = context.context.make_helper(context.builder, struct_type)
+    pointer = context.pyapi.long_as_voidptr(address)
+    value.meminfo = context.builder.bitcast(pointer, value.meminfo.type)
+    context.pyapi.decref(address)
+    return NativeValue(value._getvalue())
+
+
 @intrinsic
 def _fill(typing_context: Any, empty: Any, values: Any) -> Any:
-    """Store `values` in a new struct's fields, and return its memory."""
+    """Store `values` in a new struct's fields, and return its memory and that memory's address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         utils = structref._Utils(context, builder, empty)
@@ -92,17 +124,17 @@ def _fill(typing_context: Any, empty: Any, values: Any) -> Any:
         for (name, field_type), value in zip(
             empty.field_dict.items(), cgutils.unpack_tuple(builder, arguments[1]), strict=True
         ):
-            if isinstance(field_type, types.Array):
-                # The Python object keeps the array alive, so each read can skip an atomic count.
-                array = context.make_array(field_type)(context, builder, value)
-                array.meminfo = cgutils.get_null_value(array.meminfo.type)
-                value = array._getvalue()
+            if isinstance(field_type, types.Array | types.NumPyRandomGeneratorType):
+                borrowed = context.make_helper(builder, field_type, value)
+                borrowed.meminfo = cgutils.get_null_value(borrowed.meminfo.type)
+                value = borrowed._getvalue()
             context.nrt.incref(builder, field_type, value)
             setattr(payload, name, value)
-        context.nrt.incref(builder, empty, arguments[0])
-        return utils.get_struct_ref(arguments[0]).meminfo
+        memory = utils.get_struct_ref(arguments[0]).meminfo
+        address = builder.ptrtoint(memory, context.get_value_type(types.intp))
+        return context.make_tuple(builder, signature.return_type, [memory, address])
 
-    return types.MemInfoPointer(types.voidptr)(empty, values), generate
+    return types.Tuple([types.MemInfoPointer(types.voidptr), types.intp])(empty, values), generate
 
 
 @kernel
@@ -122,17 +154,17 @@ class Struct:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __post_init__(self) -> None:
-        values = tuple(getattr(self, name) for name in self.__dataclass_fields__)
-        fields = tuple(zip(self.__dataclass_fields__, map(numba.typeof, values), strict=True))
-        numba_type = _struct_type(self.NumbaType, fields)
-        vars(self).update(_numba_type_=numba_type, _meminfo=_allocate(numba_type, values))
+        values = self._values()
+        kinds = tuple((name, numba.typeof(value)) for name, value in values.items())
+        numba_type = _struct_type(self.NumbaType, kinds)
+        memory, address = _allocate(numba_type, tuple(values.values()))
+        vars(self).update(_numba_type_=numba_type, _memory=memory, _address=address)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+        return type(self), tuple(self._values().values())
 
-    @staticmethod
-    def _numba_box_(numba_type: Any, memory: Any) -> None:
-        raise TypeError("a kernel cannot return a struct")
+    def _values(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
 
 @dataclass_transform(frozen_default=True)
@@ -154,10 +186,11 @@ def struct[S: Struct](cls: type[S]) -> type[S]:
             },
         )
     )
-    structref.define_boxing(cls.NumbaType, cls)
+    register_model(cls.NumbaType)(_Borrowed)
+    unbox(cls.NumbaType)(_unbox)
     for name, method in inspect.getmembers(cls, lambda member: hasattr(member, "py_func")):
         _expose(cls.NumbaType, name, method.py_func)
-    return dataclass(frozen=True, eq=False)(cls)
+    return dataclasses.dataclass(frozen=True, eq=False)(cls)
 
 
 def _expose(type_class: type, name: str, method: Callable[..., Any]) -> None:
@@ -248,9 +281,9 @@ class Stream(Struct):
     @staticmethod
     def reseed(rng: Any, streams: Sequence["Stream"]) -> None:
         """Put existing streams where `spawn` would start new ones."""
-        source = np.random.default_rng(rng)
+        source = np.random.default_rng(rng).bit_generator
         for stream in streams:
-            stream.memory[:] = source.bytes(32) + bytes(8)
+            stream.memory[:] = source.random_raw(4).tobytes() + bytes(8)
 
     @functools.cached_property
     def memory(self) -> Any:

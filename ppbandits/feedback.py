@@ -1,6 +1,7 @@
 """What is seen of a round's outcomes, and the forms in which users give and get it."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ppbandits.actions.protocol import Choice, Solver
 from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import kernel
+from ppbandits.compiled import kernel, pinned
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.support import Support
@@ -159,7 +160,7 @@ class Feedback:
             ]
             slots = np.concatenate([_TOTAL[:0], *(part[0] for part in parts)])
             values = np.concatenate([np.empty(0), *(part[1] for part in parts)])
-        if first_invalid(self.limits, slots, values) >= 0:
+        if self.first_invalid(slots, values) >= 0:
             seen = ~np.isnan(values)
             slots, values = slots[seen], values[seen]
             if (position := self.first_invalid(slots, values)) >= 0:
@@ -170,8 +171,13 @@ class Feedback:
             return slots[order], values[order]
         return slots, values
 
+    @cached_property
+    def _first_invalid(self) -> Callable[..., int]:
+        return pinned(first_invalid, self.limits, _TOTAL, np.empty(0))
+
     def first_invalid(self, slots: Ints, values: Floats) -> int:
-        return first_invalid(self.limits, slots, values)
+        slots, values = np.ascontiguousarray(slots, np.int64), np.ascontiguousarray(values, float)
+        return self._first_invalid(self.limits, slots, values)
 
     def complaint(self, slot: int, value: float) -> str:
         return (
@@ -240,7 +246,9 @@ def first_invalid(limits: Floats, slots: Ints, values: Floats) -> int:
     """Return the place of the first value that is NaN or outside its slot's support, or -1."""
     for place in range(len(slots)):
         value, slot = values[place], slots[place]
-        if not limits[slot, 0] <= value <= limits[slot, 1] or (limits[slot, 2] and value % 1 != 0):
+        if not limits[slot, 0] <= value <= limits[slot, 1] or (
+            limits[slot, 2] and value != np.floor(value)
+        ):
             return place
     return -1
 

@@ -1,5 +1,6 @@
 """A round's context and available components, checked and turned into numbers."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -96,7 +97,7 @@ class Inputs:
             numbers = np.array(value, dtype=np.float64)
         except (TypeError, ValueError):
             raise DataError(f"the context {name!r} must be numbers, not {value!r}") from None
-        if numbers.shape != shape and not numbers.size == 1 == np.prod(shape):
+        if numbers.shape != shape and not numbers.size == 1 == math.prod(shape):
             raise DataError(
                 f"the context {name!r} has the shape {numbers.shape}, but its pm.Data has {shape}"
             )

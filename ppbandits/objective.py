@@ -1,13 +1,14 @@
 """From θ to the best action, and to what any action is worth. Worth is always maximised."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Solver
 from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, struct
+from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, pinned, struct
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.payoff import Payoff
 from ppbandits.inputs import ActionData, Inputs, Setting
@@ -65,16 +66,21 @@ class Objective:
         if self.score is None:
             raise ModelError("this needs a score for each component; pass score= to Problem")
         scores = np.empty((len(thetas), self.score.size))
-        self._fill(thetas, setting.inputs, scores)
+        self._fill(thetas.reshape(-1), setting.inputs, scores.reshape(-1))
         return scores
 
-    def _fill(self, thetas: Floats, inputs: Floats, scores: Floats) -> None:
+    @cached_property
+    def _score_kernel(self) -> Callable[..., int]:
         assert self.score is not None
+        return partial(pinned(_fill_scores, self.score.mean, *[np.empty(0)] * 3), self.score.mean)
+
+    def _fill(self, thetas: Floats, inputs: Floats, scores: Floats) -> None:
         try:
-            invalid = _fill_scores(self.score.mean, thetas, inputs, scores)
+            invalid = self._score_kernel(np.ascontiguousarray(thetas, float), inputs, scores)
         except IndexError:
             raise DataError("the context holds an index that is out of range") from None
         if invalid >= 0:
+            assert self.score is not None
             raise ModelError(
                 f"the score {self.score.name!r} of {self.solver.labels[invalid]!r} is NaN or "
                 "infinite under a draw of θ. Narrow the prior, or keep the score finite"
@@ -171,9 +177,9 @@ def first_not_finite(scores: Floats) -> int:
 
 @kernel
 def _fill_scores(function: VectorFunction, thetas: Floats, inputs: Floats, scores: Floats) -> int:
-    """Fill one row or many. Return a component whose score is not finite, or -1."""
+    """Fill one row or many, end to end. Return a component whose score is not finite, or -1."""
     rows = scores.reshape(-1, function.size)
-    points = thetas.reshape(len(rows), thetas.shape[-1])
+    points = thetas.reshape(len(rows), len(thetas) // max(len(rows), 1))
     for row in range(len(rows)):
         function.into(points[row], inputs, rows[row])
         invalid = first_not_finite(rows[row])

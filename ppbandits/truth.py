@@ -150,6 +150,6 @@ def _table(problem: Problem, table: Any) -> TableTruth:
         values = outcomes[:, component] = cells.numbers(column)
         cells.refuse_any(~np.isfinite(values), column, "the truth needs every outcome")
         slots = np.full(len(values), component)
-        if feedback.kind != "sum" and (row := feedback.first_invalid(slots, values.copy())) >= 0:
+        if feedback.kind != "sum" and (row := feedback.first_invalid(slots, values)) >= 0:
             cells.refuse(row, column, feedback.complaint(component, values[row]))
     return TableTruth(outcomes)

@@ -1,5 +1,6 @@
 """What the action sets over components share: reading an action, and calling a kernel."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
 from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, kernel
+from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.errors import ActionError
 from ppbandits.labels import Labels
 
@@ -82,7 +83,8 @@ class KernelSolver(ComponentSolver):
     def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
         scores = self.close(scores, situation)
         choice = np.empty(self.width, np.int64)
-        count = solve_one(self.kernel_for(situation), scores, stream, choice)
+        oracle = self.kernel_for(situation)
+        count = _pinned_solve(oracle._numba_type_)(oracle, scores, stream, choice)
         if count < 0:
             raise self.failure(scores, situation)
         return choice[:count]
@@ -100,6 +102,11 @@ class KernelSolver(ComponentSolver):
 def solve_one(oracle: Any, scores: Floats, stream: Stream, choice: Ints) -> int:
     # Through this wrapper, the method is compiled once for Python and for other kernels.
     return oracle.solve(scores, stream, choice)
+
+
+@functools.cache
+def _pinned_solve(oracle_type: Any) -> Any:
+    return pinned(solve_one, oracle_type, np.empty(0), Stream.seeded(0), np.empty(0, np.int64))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Compile a score or a reward: its mean given θ, and its value given the outcomes too."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,7 @@ class Payoff:
         self._world, self.name = world, name
         self._variable = world.model[name]
         self.shape = world.shape_of(self._variable)
-        self.size = int(np.prod(self.shape))
+        self.size = math.prod(self.shape)
         self._mean = expectation(world, self._variable)
         self.is_outcome = name in world.outcomes.names
 

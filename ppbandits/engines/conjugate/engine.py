@@ -5,14 +5,15 @@ A family is a struct with the kernels `draw(stream, theta)`, `mean(theta) -> whe
 the arrays that change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, kernel
+from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 
 
@@ -21,9 +22,18 @@ class Conjugate(Engine):
         self.family = replace(prior, **{name: getattr(prior, name).copy() for name in prior.STATE})
         self._size, self._stream = size, stream
 
+    @cached_property
+    def _draw(self) -> Callable[..., None]:
+        return pinned(type(self.family).draw, self.family, self._stream, np.empty(0))
+
+    @cached_property
+    def _update(self) -> Callable[..., None]:
+        slots, numbers = np.empty(0, dtype=np.int64), np.empty(0)
+        return pinned(type(self.family).update, self.family, slots, numbers, numbers, 1.0, 0)
+
     def draw(self) -> Floats:
         theta = np.empty(self._size)
-        self.family.draw(self._stream, theta)
+        self._draw(self.family, self._stream, theta)
         return theta
 
     def draw_many(self, count: int) -> Floats:
@@ -47,7 +57,8 @@ class Conjugate(Engine):
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
-        self.family.update(slots, values, inputs, weight, known)
+        slots, values = np.ascontiguousarray(slots, np.int64), np.ascontiguousarray(values, float)
+        self._update(self.family, slots, values, np.ascontiguousarray(inputs, float), weight, known)
 
     def update_rows(self, rows: Rows) -> None:
         _update_rows(self.family, *rows)
