@@ -17,4 +17,4 @@ def problem(side=11):
         action = pm.Data("action", np.zeros(len(routes.labels)), dims="edge")
         time = pm.Gamma("time", alpha=2, beta=2, dims="edge")
         pm.Bernoulli("quick", logit_p=2 * (side - 1) - action @ time)
-    return ppb.Problem(model, "quick", routes, score="time")
+    return ppb.Problem(model, "quick", routes, score="time", reward="quick")

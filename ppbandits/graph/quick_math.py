@@ -1,19 +1,21 @@
-"""exp and log as plain arithmetic, which a compiler can run on several entries at once.
+"""A compilation mode in which a density's loops run on several entries at once.
 
-Numba calls the C library for these, one entry at a time, and that is most of a density's cost.
-The results agree with the library's to a few units in the last place.
+Numba calls the C library for exp and log, one entry at a time, and that is most of a density's
+cost. Here they are plain arithmetic. The results agree with the library's to 2e-15.
 """
 
 import inspect
 import math
 import sys
 from hashlib import sha256
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.compile.mode import get_mode
 from pytensor.compile.ops import view_op
+from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.numba.dispatch.basic import (
     numba_funcify_and_cache_key,
@@ -23,6 +25,7 @@ from pytensor.link.numba.dispatch.basic import (
 from pytensor.scalar import basic
 from pytensor.scalar import math as special
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Dot
 
 # Reordering would undo the steps that keep the rounding error small.
 _inlined = numba.njit(
@@ -166,9 +169,52 @@ def _inline_body(graph: Any, node: Any) -> list[Any] | None:
     return Elemwise(_Inlined(body.inputs, body.outputs))(*inputs, return_list=True)
 
 
+class _Product(Op):
+    """A matrix times a vector. PyTensor would call the slower routine for two matrices."""
+
+    __props__ = ()
+    itypes: ClassVar = [pt.dmatrix, pt.dvector]
+    otypes: ClassVar = [pt.dvector]
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = inputs[0] @ inputs[1]
+
+
+def _product(matrix: Any, vector: Any) -> Any:
+    rows, columns = matrix.shape
+    result, packed = np.zeros(rows), vector.copy()
+    if matrix.strides[1] <= matrix.strides[0]:
+        for row in range(rows):
+            total = 0.0
+            for column in range(columns):
+                total += matrix[row, column] * packed[column]
+            result[row] = total
+    else:
+        for column in range(columns):
+            factor = packed[column]
+            for row in range(rows):
+                result[row] += matrix[row, column] * factor
+    return result
+
+
+@register_funcify_and_cache_key(_Product)
+def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
+    return numba_njit(_product), sha256(inspect.getsource(_product).encode()).hexdigest()
+
+
+@node_rewriter([Dot])
+def _use_product(graph: Any, node: Any) -> list[Any] | None:
+    left, right = node.inputs
+    if {left.dtype, right.dtype} != {"float64"}:
+        return None
+    if right.broadcastable[1]:
+        return [_Product()(left, right[:, 0])[:, None]]
+    return [_Product()(right.T, left[0])[None]] if left.broadcastable[0] else None
+
+
 # PyTensor fuses loops at position 49, after all the rewrites that recognise exp and log.
 QUICK = (
     get_mode("NUMBA")
-    .excluding("local_mul_exp_to_exp_add")
-    .register((in2out(_use_quick), 48.95), (in2out(_inline_body), 49.05))
+    .excluding("local_mul_exp_to_exp_add")  # it adds an exponential to every pass of a loop
+    .register((in2out(_use_quick, _use_product), 48.95), (in2out(_inline_body), 49.05))
 )

@@ -65,12 +65,13 @@ class Term:
         return log_density(self.distribution, self.value)
 
     def gather(self, cells: Cells) -> Gather:
-        stacks = {
-            symbol: cells.givens[:, self.givens.slices[symbol.name]]
-            .reshape((cells.givens.shape[0], *symbol.type.shape))
-            .astype(symbol.dtype)
-            for symbol in self.symbols.values()
-        }
+        stacks = {}
+        for symbol in self.symbols.values():
+            # Even a slice of all the columns would hide that they are contiguous.
+            whole = len(self.symbols) == 1
+            columns = cells.givens if whole else cells.givens[:, self.givens.slices[symbol.name]]
+            stack = columns.reshape((cells.givens.shape[0], *symbol.type.shape))
+            stacks[symbol] = stack.astype(symbol.dtype)
         return Gather(self.batch, stacks, cells.groups, self.batch_entries(cells))
 
     def batch_entries(self, cells: Cells) -> Variable:

@@ -35,5 +35,6 @@ def recentre(population: Population, points: Floats, gradients: Floats) -> Float
     if not np.isfinite(both).all():
         return None
     population.rebuild(population.tuning._replace(centring=np.concatenate([new, log_units])))
+    population.swarm.reaches[:] = np.inf
     population.swarm.points[:] = both[len(points) :]
     return both[: len(points)]

@@ -19,9 +19,9 @@ _ARCHIVE = 512
 
 
 def fit(
-    density: Density, points: Floats, gradients: Floats, old: Tuning, reach: Floats | None
+    density: Density, points: Floats, gradients: Floats, old: Tuning, reaches: Floats
 ) -> Tuning:
-    """Return a new tuning. `reach` is how far trajectories have carried each coordinate."""
+    """Return a new tuning. `reaches` says how far trajectories have carried each coordinate."""
     offsets, robust = _tamed(points)
     forces, _ = _tamed(gradients)
     widths, pulls = offsets.std(axis=0), forces.std(axis=0)
@@ -39,9 +39,7 @@ def fit(
     lifts = (np.repeat(stretches, sizes, axis=0).T ** 2 - 1) * directions**2
     speeds = scales * np.sqrt(np.maximum(1 + lifts.sum(axis=0), _MAX_STRETCH**-2))
     # Separate modes make the posterior look wide, but no trajectory gets from one to another.
-    distances = np.pi / 2 * widths
-    if reach is not None:
-        distances = np.minimum(distances, 3.5 * reach)
+    distances = np.minimum(np.pi / 2 * widths, 3.5 * reaches)
     durations = np.where(density.discrete, 0, distances / speeds)
     durations = np.maximum.reduceat(durations, density.starts[:-1])
     return Tuning(

@@ -85,6 +85,7 @@ class Population:
             setup.nothing, setup.spans, len(points), tuning, jumps=True, weighted=True
         )
         swarm.points[:], swarm.steps[:], swarm.counters[REPEATS] = points, 0.5, 1
+        swarm.reaches[:] = np.inf
         swarm.families[:] = np.arange(len(points))[:, None]
         return cls(setup, stream, table, swarm)
 
@@ -124,6 +125,7 @@ class Population:
             new.points[:] = np.take_along_axis(old.points, spread, axis=0)
             new.families[:] = np.take_along_axis(old.families, rows, axis=0)
             new.steps[:], new.counters[:], new.shrinks[:] = old.steps, old.counters, old.shrinks
+            new.reaches[:] = old.reaches
         if tuning is not None:
             new.shrinks[:] = 1
         self.swarm = new

@@ -51,7 +51,7 @@ def settle(population: Population, cause: Cause) -> bool:
         if len(points) < _SAMPLES and not astray:
             # The chains alone would lose most of the directions that were learned.
             points = np.concatenate([points, population.swarm.archive])
-        _refit(population, points, population.evaluate(points).gradients, None)
+        _refit(population, points, population.evaluate(points).gradients)
     # Chains are too few to tune on without a trace.
     tuned = cause is Cause.SHAKEN and population.swarm.weighted
     last_worst, tries, calm = 0.0, 0, 0
@@ -59,13 +59,14 @@ def settle(population: Population, cause: Cause) -> bool:
         before, spreads = population.refresh().logps, population.swarm.spreads
         points, gradients, logps = _trace(population, astray)
         mixing = measure(population)
+        _note_reaches(population, mixing)
         astray, calm = astray or mixing.discovered, 0 if mixing.discovered else calm + 1
         steady = is_steady(before, logps) and mixing.stepping
         if astray:
             steady = steady and calm > 2 and (metric.spreads(points) < 1.5 * spreads).all()
         if steady and cause is Cause.WORN and not astray and mixing.worst > mixing.wanted / 2:
             # The next review of the draws will check the new tuning.
-            _refit(population, points, gradients, _reach(population, mixing))
+            _refit(population, points, gradients)
             _record(
                 population, mixing._replace(renewals=np.ones_like(mixing.renewals)), mixing.needed
             )
@@ -78,7 +79,7 @@ def settle(population: Population, cause: Cause) -> bool:
             most = min(3 * population.repeats, max_repeats(population))
             population.repeats, last_worst = min(mixing.needed + 1, most), mixing.worst
         _check_budget(population)
-        _refit(population, points, gradients, _reach(population, mixing))
+        _refit(population, points, gradients)
         if mixing.discovered:
             revive(population)
         tuned = True
@@ -118,17 +119,20 @@ def _record(population: Population, mixing: Mixing, repeats: int) -> None:
         population.clear_sums()
 
 
-def _reach(population: Population, mixing: Mixing) -> Floats | None:
-    trajectories = population.swarm.counters[TRANSITIONS]
-    known = mixing.stepping and population.swarm.smooth and population.swarm.jumps
-    return np.sqrt(population.swarm.travelled / (2 * trajectories)) if known else None
+def _note_reaches(population: Population, mixing: Mixing) -> None:
+    swarm = population.swarm
+    known = mixing.stepping and swarm.smooth and swarm.jumps
+    swarm.reaches[:] = (
+        np.sqrt(swarm.travelled / swarm.counters[TRANSITIONS] / 2) if known else np.inf
+    )
 
 
-def _refit(population: Population, points: Floats, gradients: Floats, reach: Floats | None) -> None:
+def _refit(population: Population, points: Floats, gradients: Floats) -> None:
     moved = recentre(population, points, gradients)
     if moved is not None:
-        points, gradients, reach = moved, population.evaluate(moved).gradients, None
-    tuning = metric.fit(population.setup.density, points, gradients, population.tuning, reach)
+        points, gradients = moved, population.evaluate(moved).gradients
+    density, reaches = population.setup.density, population.swarm.reaches
+    tuning = metric.fit(density, points, gradients, population.tuning, reaches)
     population.rebuild(tuning)
     # A step that collapsed under the old tuning would take long to grow back.
     population.swarm.steps[:] = np.maximum(population.swarm.steps, 0.02)

@@ -59,6 +59,7 @@ class Swarm(Struct):
     visited: Floats  # (point,): the number of updates at the last visit
     steps: Floats  # (block,)
     shrinks: Floats  # (coordinate,): how far new data have narrowed each whitened coordinate
+    reaches: Floats  # (coordinate,): how far trajectories got when last measured
     counters: Floats
     # Sums over the visits since the last review.
     moved: Floats  # (coordinate,): squared distance from the same point's last position
@@ -91,7 +92,7 @@ def new_swarm(
     shapes = {
         **dict.fromkeys(("points", "gradients"), (count, size)),
         **dict.fromkeys(("likelihoods", "log_weights", "families"), (count, blocks)),
-        **dict.fromkeys(("shrinks", "moved", "apart", "travelled"), (size,)),
+        **dict.fromkeys(("shrinks", "reaches", "moved", "apart", "travelled"), (size,)),
         **dict.fromkeys(("steps", "accepted"), (blocks,)),
         "visited": (count,),
         "counters": (ACCEPTANCE + 1,),
