@@ -17,38 +17,29 @@ def duration(microseconds):
     return f"{float(f'{microseconds / scale:.3g}'):g} {unit}"
 
 
+def compared(row):
+    ours, theirs = row["ours_us"], row["peer_us"]
+    times = duration(ours), row["peer"], duration(theirs), f"{theirs / ours:.3g}"
+    return row["work"], row["through"], *times
+
+
+def scaled(row):
+    return row["work"], duration(row["usual_us"]), duration(row["large_us"])
+
+
 def main(parts):
     # Set before NumPy loads, and inherited by every child process.
-    os.environ.update(
-        dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    )
-    if set(parts) - {"wide"}:
-        print(
-            "| Work | Through | Ours | Peer | Its time | Its time ÷ ours |\n|---|---|---|---|---|---|"
-        )
+    for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
+        os.environ[name] = "1"
     for part in parts:
-        rows = importlib.import_module(f"benchmarks.{part}").measure()
+        header = "Work", "Through", "Ours", "Peer", "Its time", "Its time ÷ ours"
+        cells = compared
         if part == "wide":
-            print("\n| Work | Usual size | Time | Ten times the size |\n|---|---|---|---|")
-        for row in rows:
-            if part == "wide":
-                cells = (
-                    row["work"],
-                    row["size"],
-                    duration(row["usual_us"]),
-                    duration(row["large_us"]),
-                )
-            else:
-                ours, theirs = row["ours_us"], row["peer_us"]
-                cells = (
-                    row["work"],
-                    row["through"],
-                    duration(ours),
-                    row["peer"],
-                    duration(theirs),
-                    f"{theirs / ours:.3g}",
-                )
-            print(f"| {' | '.join(cells)} |", flush=True)
+            header, cells = ("Work", "30 components", "300 components"), scaled
+        rows = importlib.import_module(f"benchmarks.{part}").measure()
+        for line in header, ["---"] * len(header), *map(cells, rows):
+            print(f"| {' | '.join(line)} |")
+        print(flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """An agent as one NetCDF file. docs/live.md describes the format."""
 
 import ast
+import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -38,16 +40,13 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         if learner.tally
         else {},
     }
-    arrays = {
-        f"{group}.{name}": np.asarray(values)
-        for group, part in groups.items()
-        for name, values in part.items()
-    }
+    variables, contents = _pack(groups)
     dataset = xr.Dataset(
-        {name: ([f"{name}.{axis}" for axis in range(a.ndim)], a) for name, a in arrays.items()},
+        {dtype: (f"{dtype}_entry", values) for dtype, values in variables.items()},
         attrs={
             "kind": _KIND,
-            "format": FORMAT,
+            "format_version": FORMAT,
+            "contents": json.dumps(contents),
             "problem": outline,
             "policy": policies.to_text(learner.policy),
             "engine": learner.engine_option,
@@ -56,6 +55,19 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         },
     )
     write_netcdf(dataset, path)
+
+
+def _pack(groups: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Join the arrays of each type, since each NetCDF variable costs milliseconds to write."""
+    parts: dict[str, list[Any]] = {}
+    contents: dict[str, Any] = {group: {} for group in groups}
+    for group, arrays in groups.items():
+        for name, values in arrays.items():
+            array = np.asarray(values)
+            same_type = parts.setdefault(array.dtype.name, [])
+            contents[group][name] = array.dtype.name, sum(map(len, same_type)), array.shape
+            same_type.append(array.ravel())
+    return {dtype: np.concatenate(arrays) for dtype, arrays in parts.items()}, contents
 
 
 class Saved:
@@ -73,10 +85,10 @@ class Saved:
         attrs = self._dataset.attrs
         if attrs.get("kind") != _KIND:
             raise StorageError(f"{self._name} is not a saved agent")
-        if attrs["format"] > FORMAT:
+        if attrs["format_version"] > FORMAT:
             raise StorageError(
-                f"{self._name} has the format version {attrs['format']}, which is newer than "
-                f"this release's {FORMAT}. Upgrade ppbandits"
+                f"{self._name} has the format version {attrs['format_version']}, which is "
+                f"newer than this release's {FORMAT}. Upgrade ppbandits"
             )
         stored = {"outline": attrs["problem"], **self._group("problem")}
         if difference := fingerprint.difference(problem, stored):
@@ -87,8 +99,13 @@ class Saved:
         self.engine, self.discount = str(attrs["engine"]), float(attrs["discount"])
 
     def _group(self, group: str) -> dict[str, Any]:
-        names = [str(name) for name in self._dataset.variables if str(name).startswith(f"{group}.")]
-        return {name.partition(".")[2]: self._dataset[name].to_numpy() for name in names}
+        arrays = {}
+        for name, (dtype, start, shape) in json.loads(self._dataset.attrs["contents"])[
+            group
+        ].items():
+            entries = self._dataset[dtype].to_numpy()[start : start + math.prod(shape)]
+            arrays[name] = entries.astype(dtype).reshape(shape)
+        return arrays
 
     def policy(self) -> policies.Policy:
         text = self._dataset.attrs["policy"]

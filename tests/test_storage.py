@@ -101,7 +101,7 @@ def test_a_truncated_file_is_refused(saved, share):
 
 def test_a_newer_format_is_refused(saved):
     with h5py.File(saved, "r+") as file:
-        file.attrs["format"] = 2
+        file.attrs["format_version"] = 2
     with pytest.raises(ppb.StorageError, match="newer"):
         ppb.Agent.load(saved, zoo("projects"))
 
@@ -127,7 +127,7 @@ def test_a_kill_during_save_never_leaves_an_unreadable_file(saved, monkeypatch):
         os.waitpid(child, 0)
         os.close(reader)
         with h5py.File(saved) as file:
-            assert len(file["pending.scores"][...]) == 30_020
+            assert len(file["float64"][...]) > 30_000
     assert len(ppb.Agent.load(saved, agent.problem).pending) == 3002
     assert list(saved.parent.glob(".*.tmp")), "no kill landed inside a write"
 
