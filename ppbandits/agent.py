@@ -277,4 +277,6 @@ def require_count(name: str, value: Any) -> None:
 
 def _same(ours: Decision, theirs: Decision) -> bool:
     """Whether `theirs` is a copy of `ours`, as after a restart, and not another agent's."""
-    return ours == theirs and (theirs.scores is None or np.array_equal(ours.scores, theirs.scores))
+    if ours.scores is None or theirs.scores is None:
+        return ours == theirs
+    return ours == theirs and np.array_equal(ours.scores, theirs.scores)

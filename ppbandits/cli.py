@@ -17,7 +17,7 @@ from ppbandits.files import write_netcdf
 from ppbandits.policies import POLICIES, Policy
 from ppbandits.simulation import simulate, summary
 
-_DEFAULTS = {"horizon": 500, "runs": 20}
+_DEFAULTS: dict[str, Any] = {"horizon": 500, "runs": 20}
 _COUNT = click.IntRange(min=1)
 
 _file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))

@@ -106,7 +106,7 @@ class Feedback:
         self, choice: Choice, slots: Ints, values: Floats, new_slots: Ints, new_values: Floats
     ) -> tuple[Ints, Floats]:
         """Append a late part of a round to what arrived earlier."""
-        for slot in np.intersect1d(slots, new_slots):
+        for slot in np.intersect1d(slots, new_slots).tolist():
             raise DataError(f"{self.describe(slot)} was already observed for this decision")
         if self.kind == "cascade":
             place = {component: at for at, component in enumerate(choice.tolist())}
@@ -125,7 +125,7 @@ class Feedback:
             return float(values.sum())
         outcomes = np.full(self.outcomes.size, np.nan)
         outcomes[slots] = values
-        components, named = self.shown(choice), {}
+        components, named = self.shown(choice), dict[str, Any]()
         if self.kind == "function":
             components = np.array(
                 [c for c in dict.fromkeys(self.component_of[slots]) if c >= 0], int

@@ -52,8 +52,8 @@ class History:
             ).copy()
             for column in self._columns()
         )
-        inputs = inputs.reshape(len(rounds), self._input_size)
-        return rounds, Rows(np.concatenate([[0], stops]), slots, values, inputs, weights)
+        by_row = inputs.reshape(len(rounds), self._input_size)
+        return rounds, Rows(np.concatenate([[0], stops]), slots, values, by_row, weights)
 
 
 def join_rounds(rounds: Ints, rows: Rows) -> tuple[Ints, Rows]:

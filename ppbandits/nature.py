@@ -105,7 +105,7 @@ class ModelNature(Nature):
             self._known = setting, scores, self._worth(scores, best, setting)
         return self._known[1:]
 
-    def _worth(self, scores: Floats | None, choice: Choice, setting: Setting) -> float:
+    def _worth(self, scores: Any, choice: Choice, setting: Setting) -> float:
         objective = self.real.objective
         if objective.reward is None:
             return objective.worth.of(scores, choice)

@@ -99,7 +99,7 @@ class Saved:
         self.engine, self.discount = str(attrs["engine"]), float(attrs["discount"])
 
     def _group(self, group: str) -> dict[str, Any]:
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, (dtype, start, shape) in json.loads(self._dataset.attrs["contents"])[
             group
         ].items():

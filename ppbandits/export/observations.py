@@ -44,7 +44,7 @@ class Observations:
                 "posterior_predictive and log_likelihood need each observation, but some were "
                 "logged as totals with count="
             )
-        require_room(counts.sum(), "the observations")
+        require_room(float(counts.sum()), "the observations")
         entry = np.repeat(np.arange(len(counts)), counts)
         seen = rows.slots[entry], rows.values[entry], rows.inputs[row[entry]]
         return rounds[row[entry]], Rows(np.arange(len(entry) + 1), *seen, np.ones(len(entry)))

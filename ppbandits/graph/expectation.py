@@ -124,8 +124,8 @@ class _Integral:
         """Whether `node` multiplies entries that each read a different, independent entry."""
         inner = self._pivot(node.inputs[0]) if isinstance(node.op, Prod) else None
         return (
-            inner is self._draw
-            and self._draw.owner.op.ndim_supp == 0
+            self._draw.owner.op.ndim_supp == 0
+            and inner is self._draw
             and self._world.shape_of(node.inputs[0]) == self._shape
         )
 

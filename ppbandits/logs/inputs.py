@@ -30,7 +30,7 @@ def read_inputs(
     seen[seen_lines] = True
     missing = []
     for name, place in layout.slices.items():
-        shape, dims = layout.shapes[name], world.model.named_vars_to_dims.get(name) or ()
+        shape, dims = layout.shapes[name], world.model.named_vars_to_dims.get(name) or [None]
         if name in ACTION_DATA and cells.array_columns(name, shape) is None:
             missing.append(name)
             continue

@@ -1,6 +1,6 @@
 """The two ways to play a run. From one seed they make the same choices."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class CompiledDriver:
         assert score is not None
         self._experiment, self._nature = experiment, nature
         self._streams = Stream.spawn(0, 2)  # as many as an agent takes from the run's generator
-        self.engine: Any = problem.plan(experiment.engine).start(self._streams[0])
+        self.engine = cast(Conjugate, problem.plan(experiment.engine).start(self._streams[0]))
         self._prior = self.engine.state()
         self.record: Floats = experiment.new_record()
         tally = Tally(np.zeros(size), np.zeros(size), float(policy.tally_cap or 0))

@@ -2,7 +2,8 @@
 
 A family is a struct with the kernels `draw(stream, theta)`, `mean(theta) -> whether it is known`,
 `update` and `forget`, the method `quantiles`, optionally `marginals`, and `STATE`: the names of
-the arrays that change.
+the arrays that change. If its updates are dear, it can
+also have `condense`, which returns fewer rows with the same likelihood.
 """
 
 from collections.abc import Callable, Mapping
@@ -61,6 +62,8 @@ class Conjugate(Engine):
         self._update(self.family, slots, values, np.ascontiguousarray(inputs, float), weight, known)
 
     def update_rows(self, rows: Rows) -> None:
+        if hasattr(self.family, "condense"):
+            rows = self.family.condense(rows)
         _update_rows(self.family, *rows)
 
     def forget(self, factor: float) -> None:

@@ -11,6 +11,7 @@ from ppbandits.compiled import Stream, Struct, kernel, struct
 from ppbandits.engines.conjugate.factor import absorb_local, absorb_shared, add_multiple, dot, solve
 from ppbandits.engines.conjugate.scalar import GAMMA, draw_gamma
 from ppbandits.engines.conjugate.table import Table
+from ppbandits.engines.protocol import Rows
 from ppbandits.errors import DataError
 
 # A row of an affine map: OFFSET + SLOPE * z[LOCAL] + row[SHARED:] @ z[shared]. LOCAL may be -1.
@@ -178,6 +179,21 @@ class LinearGaussian(Struct):
             if len(self.seen):
                 for index in range(len(rows)):
                     self.seen[self.precisions.group[begin + index], 1] += rows[index, size] ** 2 / 2
+
+    def condense(self, rows: Rows) -> Rows:
+        """Replace each slot's observations by their weighted mean, where that loses nothing."""
+        noise = self.noise
+        if self.to_means.varies or noise.table.varies or noise.correlated or len(self.seen):
+            return rows
+        weights = np.repeat(rows.weights, np.diff(rows.starts))
+        values = np.log(rows.values, out=rows.values.copy(), where=noise.logged[rows.slots] > 0)
+        totals, sums = (np.bincount(rows.slots, part) for part in (weights, weights * values))
+        slots = np.flatnonzero(totals)
+        means = sums[slots] / totals[slots]
+        np.exp(means, out=means, where=noise.logged[slots] > 0)
+        return Rows(
+            np.arange(len(slots) + 1), slots, means, np.empty((len(slots), 0)), totals[slots]
+        )
 
     def quantiles(self, levels: Floats) -> Floats | None:
         local = self.to_theta[:, LOCAL].astype(int)

@@ -15,6 +15,10 @@ class Table(Struct):
     function: VectorFunction
     inputs: Floats
 
+    @property
+    def varies(self) -> bool:
+        return bool(self.function.address)
+
     @kernel
     def at(self, inputs: Floats) -> Floats:
         if self.function.address:
