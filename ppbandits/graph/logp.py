@@ -33,7 +33,7 @@ def parameters(distribution: Variable) -> list[Variable]:
 def log_density(distribution: Variable, value: Variable) -> Variable:
     """Return `pm.logp`, in which an invalid parameter gives -inf for its own entries only."""
     if isinstance(distribution.owner.op, CategoricalRV):
-        return _categorical(*parameters(distribution), value)
+        return _categorical(parameters(distribution)[0], value)
     try:
         logp = pm.logp(distribution, value, warn_rvs=False)
     except (NotImplementedError, RuntimeError) as error:

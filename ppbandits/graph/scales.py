@@ -27,7 +27,8 @@ def scale_factors(world: World) -> dict[Variable, Variable]:
     others = [*standard, *world.inputs.variables, *world.outcomes.variables]
     found = {}
     for variable in standard:
-        scaled, factors = variable, []
+        scaled = variable
+        factors: list[Variable] = []
         for node in products:
             rest = [part for part in node.inputs if part is not scaled]
             if (

@@ -63,7 +63,7 @@ def settle(population: Population, cause: Cause) -> bool:
         astray, calm = astray or mixing.discovered, 0 if mixing.discovered else calm + 1
         steady = is_steady(before, logps) and mixing.stepping
         if astray:
-            steady = steady and calm > 2 and (metric.spreads(points) < 1.5 * spreads).all()
+            steady = steady and calm > 2 and all(metric.spreads(points) < 1.5 * spreads)
         if steady and cause is Cause.WORN and not astray and mixing.worst > mixing.wanted / 2:
             # The next review of the draws will check the new tuning.
             _refit(population, points, gradients)

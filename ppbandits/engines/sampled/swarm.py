@@ -99,7 +99,11 @@ def new_swarm(
     }
     if memory is None:
         memory = np.zeros(sum(map(math.prod, shapes.values())))
-    views, start = {}, 0
+    views: dict[str, Any] = {
+        **{name: np.zeros(size) for name in ("here", "slope", "there", "next_slope")},
+        **{name: np.zeros((2, blocks)) for name in ("height", "next_height")},
+    }
+    start = 0
     for name, shape in shapes.items():
         views[name] = memory[start : start + math.prod(shape)].reshape(shape)
         start += math.prod(shape)
@@ -115,8 +119,6 @@ def new_swarm(
         **options,
         **tuning._asdict(),
         **views,
-        **{name: np.zeros(size) for name in ("here", "slope", "there", "next_slope")},
-        **{name: np.zeros((2, blocks)) for name in ("height", "next_height")},
         vectors=np.zeros((4, size)),
         numbers=np.zeros((4, blocks)),
         chosen=np.zeros(blocks, dtype=np.int64),

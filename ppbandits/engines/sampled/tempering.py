@@ -74,7 +74,7 @@ def _larger(count: int) -> int:
 def _is_diverse(population: Population) -> bool:
     swarm = population.swarm
     families = weights.family_size(swarm.log_weights, swarm.families).min()
-    return population.mixed or families >= _SIZES[population.count]
+    return population.mixed or float(families) >= _SIZES[population.count]
 
 
 def _shrink(population: Population) -> None:
