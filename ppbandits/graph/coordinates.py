@@ -8,6 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from pymc.distributions.multivariate import ZeroSumNormalRV
+from pymc.distributions.timeseries import RandomWalkRV
 from pymc.distributions.transforms import Interval, Ordered
 from pymc.logprob.transforms import ChainedTransform, CircularTransform
 from pytensor.gradient import disconnected_grad
@@ -61,6 +63,8 @@ def charts(world: World) -> dict[Variable, Chart]:
             found[variable] = _discrete(world, variable, distribution)
         elif _is_funnel(world, variable):
             found[variable] = _partly_centred(world, variable, distribution)
+        elif _has_scaled_steps(world, variable):
+            found[variable] = _partly_centred_steps(world, variable, distribution)
         elif factor is not None:
             (factor,) = substitute([factor], values_of(found))
             found[variable] = _partly_scaled(world, variable, distribution, factor)
@@ -177,6 +181,53 @@ def _partly_scaled(
         pt.specify_shape(value, shape).astype(variable.dtype),
         [log_density(distribution, value) - centring * log_scale],
         variable,
+        centring=centring,
+        log_unit=log_unit,
+        location=pt.zeros(()),
+        log_scale=log_scale,
+    )
+
+
+def _step_scale(distribution: Variable) -> Variable | None:
+    """Return the scale of a zero-sum vector's free entries, or of a random walk's steps."""
+    op = distribution.owner.op
+    if isinstance(op, ZeroSumNormalRV):
+        return parameters(distribution)[0]
+    if isinstance(op, RandomWalkRV) and op.ndim_supp == 1:
+        step = distribution.owner.inputs[1]
+        if step.owner.op.name in ("normal", "t", "laplace"):
+            # The steps are drawn with time as their first axis.
+            return pt.moveaxis(pt.atleast_Nd(parameters(step)[-1], n=distribution.ndim), 0, -1)
+    return None
+
+
+def _has_scaled_steps(world: World, variable: Variable) -> bool:
+    scale = None if world.is_constrained(variable) else _step_scale(variable)
+    return (
+        scale is not None and scale.broadcastable[-1:] == (True,) and bool(world.parents([scale]))
+    )
+
+
+def _partly_centred_steps(world: World, variable: Variable, distribution: Variable) -> Chart:
+    """The same choice, for vectors that are linear maps of independent steps."""
+    transform, inputs = world.model.rvs_to_transforms[variable], distribution.owner.inputs
+    if transform is None:
+        steps = pt.concatenate([variable[..., :1], pt.diff(variable)], axis=-1)
+    else:
+        steps = transform.forward(variable, *variable.owner.inputs)
+    shape = static_shape(world.model, steps)
+    point, centring, log_unit = (_symbol(variable, shape) for _ in range(3))
+    scaled = np.ones(shape[-1])
+    scaled[0] = transform is not None  # a walk's first entry is no step
+    log_scale = scaled * pt.log(_step_scale(distribution))
+    own = point * pt.exp((1 - centring) * log_scale - log_unit)
+    value = own.cumsum(axis=-1) if transform is None else transform.backward(own, *inputs)
+    value = pt.specify_shape(value, world.shapes[variable.name])
+    return Chart(
+        point,
+        value.astype(variable.dtype),
+        [log_density(distribution, value), (1 - centring) * log_scale],
+        steps / _step_scale(variable) ** scaled,
         centring=centring,
         log_unit=log_unit,
         location=pt.zeros(()),

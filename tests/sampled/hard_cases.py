@@ -261,3 +261,28 @@ def correlation_and_simplex():
     log_weights += normal(-2, 1 - share)
     rows = rows_of(*(dict(enumerate(pair)) for pair in pairs), {1: -2})
     return rows, {2: moments(r, log_weights), 4: moments(share, log_weights)}
+
+
+def _scaled_vector(write, covariance):
+    """A vector with the covariance `covariance(scale)`, of which three entries are seen."""
+    pm.Normal("y", write(pm.HalfNormal("scale")), 0.5)
+    seen, scales = np.array([0.2, -0.4, 0.3]), np.linspace(0.002, 5, 1250)
+    totals = [covariance(scale)[:3, :3] + 0.25 * np.eye(3) for scale in scales]
+    fits = [stats.multivariate_normal.logpdf(seen, cov=total) for total in totals]
+    return one_each(seen), {0: moments(scales, fits + normal(scales))}
+
+
+@case
+def random_walk_with_unknown_steps():
+    return _scaled_vector(
+        lambda scale: pm.GaussianRandomWalk("x", sigma=scale, init_dist=pm.Normal.dist(), shape=20),
+        lambda scale: 1 + scale**2 * np.minimum.outer(*[np.arange(20)] * 2),
+    )
+
+
+@case
+def zero_sum_hierarchy():
+    return _scaled_vector(
+        lambda scale: pm.ZeroSumNormal("x", sigma=scale, shape=20),
+        lambda scale: scale**2 * (np.eye(20) - 1 / 20),
+    )
