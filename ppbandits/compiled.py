@@ -281,9 +281,9 @@ class Stream(Struct):
     @staticmethod
     def reseed(rng: Any, streams: Sequence["Stream"]) -> None:
         """Put existing streams where `spawn` would start new ones."""
-        source = np.random.default_rng(rng).bit_generator
-        for stream in streams:
-            stream.memory[:] = source.random_raw(4).tobytes() + bytes(8)
+        seeds = np.random.default_rng(rng).integers(2**64, size=(len(streams), 4), dtype=np.uint64)
+        for stream, words in zip(streams, seeds, strict=True):
+            stream.memory[:] = words.tobytes() + bytes(8)
 
     @functools.cached_property
     def memory(self) -> Any:

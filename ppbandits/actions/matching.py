@@ -20,7 +20,7 @@ from ppbandits.labels import Labels
 
 # Past these sizes, HiGHS takes over from a dense assignment and from networkx's blossoms.
 _MOST_CELLS = 10_000_000
-_MOST_BLOSSOM_NODES = 500
+_MOST_BLOSSOM_NODES = 40  # beyond this, HiGHS is quicker than networkx
 
 
 class Matching(GraphSet):

@@ -17,7 +17,6 @@ from pytensor.tensor.math import Prod, Sum
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor
 from scipy import special
-from scipy.stats import qmc
 
 from ppbandits.errors import ModelError
 from ppbandits.graph.forms import Forms, Reach
@@ -196,6 +195,8 @@ class _Integral:
 
     def _over_sobol(self, expression: Variable) -> Variable:
         """Average over fixed quasi-random points, where entries interact: a maximum, say."""
+        from scipy.stats import qmc  # slow to import, and seldom needed
+
         draw = self._draw
         size = int(np.prod(self._shape))
         levels = qmc.Sobol(size, rng=0).random(SOBOL_POINTS).reshape(-1, *self._shape)
