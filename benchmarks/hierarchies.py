@@ -56,6 +56,7 @@ def blackjax_player(arms, played, step):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # keeps it on one thread
 
     @jax.jit
     def advance(key, position, wins, pulls):

@@ -14,7 +14,7 @@ from models import binary_bridge
 from ppbandits.engines import sampled
 
 
-def main(runs="20", horizon="1000"):
+def main(runs="10", horizon="200"):
     runs, horizon, totals = int(runs), int(horizon), []
     for effort in 1, 10:
         problem = binary_bridge.problem()
