@@ -24,13 +24,15 @@ def _at(world: World, expression: Variable, values: dict[Variable, Any]) -> Floa
     return np.ravel(found).astype(float)
 
 
-def same_mean(world: World, first: Variable, second: Variable, thetas: Floats) -> bool:
-    """Whether two variables have the same mean given each row of θ."""
+def same_mean(
+    world: World, first: Variable, second: Variable, thetas: Floats, inputs: list[Floats]
+) -> bool:
+    """Whether two variables have the same mean given each row of θ, with its inputs."""
     if world.shape_of(first) != world.shape_of(second):
         return False
     *arguments, bound = world.bind([expectation(world, first), expectation(world, second)])
     function = interpret(arguments, flatten(bound))
-    halves = (np.split(function(theta, world.example_inputs).copy(), 2) for theta in thetas)
+    halves = (np.split(function(*at).copy(), 2) for at in zip(thetas, inputs, strict=True))
     return all(np.allclose(ours, theirs, rtol=1e-9, atol=0) for ours, theirs in halves)
 
 

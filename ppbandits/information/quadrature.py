@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +32,7 @@ class Contest:
     width: int
     ordered: bool
     scores: IndependentScores
+    grid: Floats  # thresholds, from -inf to inf
 
     @classmethod
     def of(cls, belief: Belief, nodes: Floats = NODES) -> "Contest | None":
@@ -49,26 +49,14 @@ class Contest:
         knots = np.sort(-solver.sign * found.scores.T[entrants], axis=1)
         # Tiny noise makes the knots rise strictly, and shares ties as the oracle does.
         noise = 1e-11 * np.abs(knots[:, [len(nodes) // 2]]) + 1e-200
-        return cls(knots + noise * nodes, nodes, entrants, solver.width, solver.ordered, found)
+        knots += noise * nodes
+        grid = _thresholds(knots, nodes, solver.width)
+        return cls(knots, nodes, entrants, solver.width, solver.ordered, found, grid)
 
     def coarser(self) -> "Contest":
-        """Return the same with half the knots, whose answers show the size of the error."""
-        return replace(self, knots=self.knots[:, ::2], nodes=self.nodes[::2])
-
-    @cached_property
-    def grid(self) -> Floats:
-        """Thresholds that are evenly spaced in the root of the expected number of higher scores."""
-        above = ndtr(-self.nodes)
-        masses = np.broadcast_to(above - np.r_[above[1:], 0.0], self.knots.shape)
-        values, inverse = np.unique(self.knots.ravel(), return_inverse=True)
-        expected = np.bincount(inverse, masses.ravel())[::-1].cumsum()
-        most = min(self.width + 7 * np.sqrt(self.width) + 12, expected[-1])
-        even = np.linspace(0, np.sqrt(most), _grid_size(self.width))
-        # Where nearly every score is higher, the last few that are not still decide a set.
-        last = most - np.geomspace(1e-6, 0.5, 24)
-        targets = np.r_[even**2, last, np.geomspace(1e-8, 1e-2, 24)]
-        inner = np.interp(targets, expected, values[::-1])
-        return np.unique(np.r_[-np.inf, inner, np.inf])
+        """Return the same with half the knots and thresholds, whose answers show the size of the error."""
+        grid = np.r_[self.grid[:-1:2], np.inf]
+        return replace(self, knots=self.knots[:, ::2], nodes=self.nodes[::2], grid=grid)
 
     def standardised(self, rows: slice = slice(None)) -> Floats:
         """Return Φ⁻¹ of the entrants' distribution functions on the grid."""
@@ -122,6 +110,26 @@ class Contest:
 
 def _grid_size(width: int) -> int:
     return 150 + 10 * width
+
+
+def _thresholds(knots: Floats, nodes: Floats, width: int) -> Floats:
+    """Space thresholds evenly in the root of the expected number of scores above them."""
+    above = ndtr(-nodes)
+    masses = np.broadcast_to(above - np.r_[above[1:], 0.0], knots.shape)
+    values, inverse = np.unique(knots.ravel(), return_inverse=True)
+    expected = np.bincount(inverse, masses.ravel())[::-1].cumsum()
+    most = min(width + 7 * np.sqrt(width) + 12, expected[-1])
+    even = np.linspace(0, np.sqrt(most), _grid_size(width))
+    # Where nearly every score is higher, the last few that are not still decide a set.
+    targets = np.r_[even**2, most - np.geomspace(1e-6, 0.5, 24), np.geomspace(1e-8, 1e-2, 24)]
+    inner = np.interp(targets, expected, values[::-1])
+    # That number is flat where upsets happen: below the last winner, and above the first loser.
+    middle = len(nodes) // 2
+    last, *first = knots[np.argsort(-knots[:, middle])[width - 1 : width + 1]]
+    steps = np.arange(0, middle, 0.25 if width == 1 else 1)
+    tails = [last[: middle + 1], *(row[middle:] for row in first)]
+    upsets = [np.interp(steps, np.arange(middle + 1), tail) for tail in tails]
+    return np.unique(np.concatenate([[-np.inf, np.inf], inner, *upsets]))
 
 
 def _log_separated(losers: Floats, winners: Floats) -> Floats:

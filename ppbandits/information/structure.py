@@ -41,12 +41,35 @@ class Structure:
         else:
             visible = whole or feedback.kind == "full"
         variable, (outcome, *others) = world.model[payoff.name], world.outcomes.variables
+        if self._outcome_is_total:
+            return outcome
         if visible and payoff.is_seen and (payoff.is_outcome or feedback.kind != "sum"):
             return variable
+        usual = [world.example_inputs] * len(self._thetas)
         # A score such as a Bernoulli's rate is realised by the outcome itself.
-        if visible and not others and rewards.same_mean(world, variable, outcome, self._thetas):
+        if (
+            visible
+            and not others
+            and rewards.same_mean(world, variable, outcome, self._thetas, usual)
+        ):
             return outcome
         return None
+
+    @cached_property
+    def _outcome_is_total(self) -> bool:
+        """Whether the outcome is one number, whose mean is the action times the scores."""
+        world = self._world
+        if not self._additive or world.inputs.names != ("action",) or world.outcomes.size != 1:
+            return False
+        (action,), (outcome,) = world.inputs.variables, world.outcomes.variables
+        total = (action @ world.model[self._payoff.name]).reshape(world.shape_of(outcome))
+        rows = self._prior.best_many(self._thetas)
+        inputs = [self._problem.inputs.with_action(world.example_inputs, row) for row in rows]
+        return rewards.same_mean(world, total, outcome, self._thetas[::-1], inputs)
+
+    @property
+    def _by_component(self) -> bool:
+        return self._additive and not self._outcome_is_total
 
     @cached_property
     def _thetas(self) -> Floats:
@@ -69,7 +92,7 @@ class Structure:
 
     @cached_property
     def _loadings(self) -> Floats | None:
-        if self._realised is None or not self._additive:
+        if self._realised is None or not self._by_component:
             return None
         return rewards.loadings(self._world, self._realised)
 
@@ -82,21 +105,21 @@ class Structure:
 
     @property
     def component_range(self) -> float:
-        return float(self._ranges.max()) if self._additive else np.inf
+        return float(self._ranges.max()) if self._by_component else np.inf
 
     @property
     def component_variance(self) -> float:
         if self._loadings is not None:
             return float((self._loadings**2).sum(axis=0).max())
-        if self._mean_and_noise is None or not self._additive:
+        if self._mean_and_noise is None or not self._by_component:
             return np.inf
         return float(np.square(self._mean_and_noise).sum(axis=0).max())
 
     @property
     def reward_range(self) -> float:
-        if self._additive:
+        if self._by_component:
             return self._largest_total(self._ranges)
-        if self._problem.objective.reward is not None:
+        if self._problem.objective.reward is not None or self._outcome_is_total:
             return float(self._ranges[0])
         return 1.0 if self._realised is self._world.outcomes.variables[0] else np.inf
 
@@ -105,9 +128,9 @@ class Structure:
         # A Gaussian posterior only narrows, so the prior's variance holds for good.
         if self._loadings is not None:
             return self._largest_variance(self._loadings)
-        if self._realised is not None and self._problem.objective.reward is not None:
+        if self._realised is not None and not self._by_component and self._world.reads_inputs:
             return self._variance_of_whole_reward()
-        if self._mean_and_noise is None or not self._additive:
+        if self._mean_and_noise is None or not self._by_component:
             return np.inf
         spans, noises = self._mean_and_noise
         return self._largest_total(spans) ** 2 + self._largest_total(noises**2, power=2)

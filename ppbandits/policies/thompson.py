@@ -54,9 +54,9 @@ class Thompson(Policy):
             np.exp(each.log_probabilities(np.array(choices)))
             for each in (contest, contest.coarser())
         )
-        # A set's integral also errs on its grid of thresholds, by up to about 1%.
-        margins = np.abs(fine - coarse) + (0.001 if contest.width == 1 else 0.02) * fine
-        return [Estimate.around(*pair, 1.0) for pair in zip(fine, margins, strict=True)]
+        # The error falls with the square of the step, so a third of the difference is left.
+        values, margins = fine * (fine / coarse) ** (1 / 3), np.abs(fine - coarse) + 0.005 * fine
+        return [Estimate.around(*pair, 1.0) for pair in zip(values, margins, strict=True)]
 
     def rule(self, problem: "Problem") -> Any:
         return _Draw(0)
