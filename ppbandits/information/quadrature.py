@@ -54,7 +54,7 @@ class Contest:
         return cls(knots, nodes, entrants, solver.width, solver.ordered, found, grid)
 
     def coarser(self) -> "Contest":
-        """Return the same with half the knots and thresholds, whose answers show the size of the error."""
+        """Return the same with half the knots and thresholds, to show the size of the error."""
         grid = np.r_[self.grid[:-1:2], np.inf]
         return replace(self, knots=self.knots[:, ::2], nodes=self.nodes[::2], grid=grid)
 

@@ -33,9 +33,15 @@ def uniform_items(count, actions=None, feedback="semi"):
 
 
 def counted_entropy(rows):
-    """Miller and Madow's estimate, which is sound where nearly every row repeats."""
-    counts = np.unique(np.asarray(rows), axis=0, return_counts=True)[1]
-    return special.entr(counts / len(rows)).sum() + (len(counts) - 1) / (2 * len(rows))
+    return chao_wang_jost(np.unique(np.asarray(rows), axis=0, return_counts=True)[1])
+
+
+def chao_wang_jost(counts):
+    """An estimate of entropy that is sound where most draws repeat."""
+    total, once, twice = counts.sum(), (counts == 1).sum(), (counts == 2).sum()
+    rate, later = 2 * (twice + 1) / ((total - 1) * once + 2 * (twice + 1)), np.arange(1, 40 * total)
+    unseen = once / total * ((1 - rate) ** later / (total - 1 + later)).sum()
+    return counts @ (special.digamma(total) - special.digamma(counts)) / total + unseen
 
 
 def log_choose(count, m):

@@ -13,6 +13,7 @@ from ppbandits.information.counting import entropy_of_draws
 from ppbandits.information.optima import Optima
 from tests.helpers import seeded, zoo
 from tests.information.support import (
+    chao_wang_jost,
     counted_entropy,
     coverage,
     log_choose,
@@ -24,6 +25,12 @@ from tests.information.support import (
 
 def is_narrow(estimate):
     return estimate.high - estimate.low <= max(estimate.value / 4, 0.5)
+
+
+def drawn_entropy(agent):
+    return chao_wang_jost(
+        np.round(agent.optimal_actions(draws=50_000).to_numpy() * 50_000).astype(int)
+    )
 
 
 def test_three_beta_arms():
@@ -78,7 +85,7 @@ def test_the_bridge_prior_is_beyond_counting():
 
 def test_the_bridge_later():
     agent = trained(zoo("bridge"), 20, seed=1)
-    truth = special.entr(agent.optimal_actions(draws=50_000)).sum()
+    truth = drawn_entropy(agent)
     estimates = [agent.entropy() for _ in range(10)]
     assert coverage(estimates, truth) >= 0.9
     assert all(abs(each.value - truth) < 0.2 and is_narrow(each) for each in estimates)
@@ -115,7 +122,7 @@ def test_the_bracket_holds_under_perfect_correlation(groups, m):
 
 def test_the_bracket_holds_for_routes_with_few_parameters():
     agent = ppb.Agent(zoo("grid", side=9, features=4), rng=0)
-    truth = special.entr(agent.optimal_actions(draws=50_000)).sum()
+    truth = drawn_entropy(agent)
     assert coverage([agent.entropy(draws=1000) for _ in range(20)], truth) >= 0.9
 
 
