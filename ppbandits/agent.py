@@ -19,7 +19,7 @@ from ppbandits.information import Estimate
 from ppbandits.inputs import Setting
 from ppbandits.learner import Learner
 from ppbandits.policies import Policy, Thompson
-from ppbandits.problem import Problem
+from ppbandits.problem import Problem, require_problem
 
 MAX_PENDING = 5_000_000
 MAX_NUMBERS = 250_000_000  # in the open decisions' scores, or in one set of draws
@@ -130,6 +130,8 @@ class Agent:
             if type(decision_or_action) is Decision:
                 entry = self._find(decision_or_action, context)
             else:
+                if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
+                    raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
                 setting = problem.inputs.setting(context)
                 choice = problem.solver.parse(decision_or_action, setting.situation)
                 inputs = problem.inputs.with_action(setting.inputs, choice)
@@ -137,7 +139,7 @@ class Agent:
             learner.record(entry, *problem.feedback.read(entry.choice, outcome))
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
-        entry = self._learner.pending.get(decision.id)
+        entry = self._learner.pending.get(decision.id) or self._learner.reopen(decision)
         if entry is None or (
             entry.decision is not decision and not _same(entry.decision, decision)
         ):
@@ -157,7 +159,7 @@ class Agent:
         if not isinstance(decision, Decision):
             raise DataError(f"drop takes a Decision from choose or pending, not {decision!r}")
         with self._lock:
-            del self._learner.pending[self._find(decision).decision.id]
+            self._learner.pending.pop(self._find(decision).decision.id, None)
 
     def observe_log(
         self,
@@ -172,7 +174,9 @@ class Agent:
         Each row holds one observation or, with `count`, the total of that many. Rows with the
         same `round` were seen together. Context columns match by name.
         """
-        rounds, rows = logs.from_frame(self.problem, frame, component, outcome, round, count)
+        rounds, rows = logs.from_frame(
+            self.problem, frame, component, outcome, round, count, self.discount < 1
+        )
         if len(rounds):
             with self._lock:
                 self._learner.record_rows(rounds, rows)
@@ -259,8 +263,7 @@ class Agent:
 
 
 def check_setup(problem: Problem, policy: Policy, discount: float) -> None:
-    if not isinstance(problem, Problem):
-        raise ModelError(f"expected a ppbandits.Problem, not {type(problem).__name__}")
+    require_problem(problem)
     if not isinstance(policy, Policy):
         raise ModelError(f"the policy must be an instance, such as Thompson(), not {policy!r}")
     if not isinstance(discount, Real) or not 0 < discount <= 1:

@@ -4,6 +4,7 @@ import math
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, VectorFunction, kernel
+from ppbandits.errors import ModelError
 
 BERNOULLI, NORMAL, LOGNORMAL, POISSON, BINOMIAL, EXPONENTIAL, GAMMA = range(7)
 
@@ -14,6 +15,9 @@ def roll(kind: int, parameters: Floats, slots: Ints, stream: Stream, outcomes: F
     generator = stream.generator
     for slot in slots:
         first, second = parameters[2 * slot], parameters[2 * slot + 1]
+        is_chance = kind in (BERNOULLI, BINOMIAL)
+        if not 0 <= second <= (1 if is_chance else math.inf):
+            raise ModelError("the outcome has invalid parameters; check the truth and the context")
         if kind == BERNOULLI:
             outcomes[slot] = generator.random() < first
         elif kind in (NORMAL, LOGNORMAL):

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from ppbandits.nature import make_nature, settings
-from ppbandits.problem import Problem
+from ppbandits.problem import Problem, require_problem
 from ppbandits.truth import read_truth
 
 
@@ -21,6 +21,7 @@ class Environment:
     """
 
     def __init__(self, problem: Problem, truth: Any = None, rng: Any = None) -> None:
+        require_problem(problem)
         self.problem = problem
         self._nature = make_nature(problem, read_truth(problem, truth))
         self._nature.begin(rng)

@@ -13,6 +13,7 @@ from ppbandits.compiled import kernel, pinned
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.support import Support
+from ppbandits.labels import is_labelled
 
 KINDS = ("semi", "full", "sum", "cascade")
 _TOTAL = np.zeros(1, dtype=np.int64)
@@ -197,7 +198,9 @@ class Feedback:
             wanted = f"an array of shape {shape}" if shape else "one number"
             return self.outcomes.positions([name]), _numbers(name, outcome, shape, wanted)
         components = self.shown(choice)
-        if type(outcome) not in _NEVER_LABELLED and _is_labelled(outcome):
+        if type(outcome) not in _NEVER_LABELLED and is_labelled(
+            outcome, map(self._solver.labels.__getitem__, components)
+        ):
             components, outcome = self._read_mapping(components, outcome)
         elif self.kind == "cascade" and np.ndim(outcome) == 1 and list(outcome)[-1:] == [1]:
             components = components[: len(outcome)]  # nothing follows a success
@@ -217,19 +220,17 @@ class Feedback:
         return np.array(list(found), dtype=np.int64), list(found.values())
 
 
-_NEVER_LABELLED = {float, int, bool, np.float64, np.int64, np.bool_, np.ndarray, list, tuple}
-
-
-def _is_labelled(outcome: Any) -> bool:
-    if isinstance(outcome, pd.Series):
-        return not outcome.index.equals(pd.RangeIndex(len(outcome)))
-    return isinstance(outcome, Mapping)
+_NEVER_MISSING = {float, int, bool, np.float64, np.int64, np.bool_, np.ndarray}
+_NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
 
 
 def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Floats:
     try:
+        if type(outcome) not in _NEVER_MISSING:
+            outcome = np.array(outcome, dtype=object)
+            outcome = np.where(pd.isna(outcome), np.nan, outcome).tolist()
         values = np.array(outcome, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise DataError(f"the outcome {name!r} must be numbers, not {outcome!r}") from None
     if values.shape != shape and np.squeeze(values).shape != tuple(n for n in shape if n != 1):
         if wanted in ("the problem", "the action"):

@@ -18,14 +18,11 @@ from ppbandits.problem import Problem
 
 
 def take(problem: Problem, inputs: Floats) -> dict[str, Any]:
-    """Return the problem's outline, and its values at a point with these inputs."""
-    theta = _probe(problem)
-    return {
-        "outline": _outline(problem),
-        "theta": theta,
-        "inputs": inputs,
-        "values": _values(problem, theta, inputs),
-    }
+    """Return the problem's outline, and its values at some θ and some of the rows of `inputs`."""
+    theta, inputs = _probes(problem), np.vstack([problem.world.example_inputs, inputs])
+    inputs = inputs[np.linspace(len(inputs) - 1, 0, len(theta)).astype(int)]
+    values = _values(problem, theta.tobytes(), inputs.tobytes(), len(theta))
+    return {"outline": _outline(problem), "theta": theta, "inputs": inputs, "values": values}
 
 
 def difference(problem: Problem, stored: dict[str, Any]) -> str | None:
@@ -34,9 +31,8 @@ def difference(problem: Problem, stored: dict[str, Any]) -> str | None:
     for aspect in ours:
         if ours[aspect] != theirs[aspect]:
             return f"it has other {aspect}"
-    values = _values(
-        problem, np.array(stored["theta"], dtype=float), np.array(stored["inputs"], dtype=float)
-    )
+    points = (np.array(stored[name], dtype=float).tobytes() for name in ("theta", "inputs"))
+    values = _values(problem, *points, len(stored["theta"]))
     expected = np.array(stored["values"], dtype=float)
     same = values.shape == expected.shape and np.allclose(
         values, expected, 1e-7, 1e-9, equal_nan=True
@@ -63,10 +59,9 @@ def _digest(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _probe(problem: Problem) -> Floats:
-    thetas = problem.draw_prior(5, Stream.seeded(0))
-    # A vague prior's wildest draws would overflow, and so hide any difference.
-    return thetas[np.abs(np.log(np.abs(thetas).clip(1e-300))).sum(axis=1).argmin()]
+def _probes(problem: Problem) -> Floats:
+    count = int(np.clip(20_000 // (problem.world.theta.size + problem.world.outcomes.size), 2, 32))
+    return problem.draw_prior(count, Stream.seeded(0))
 
 
 @functools.lru_cache(maxsize=8)
@@ -74,7 +69,15 @@ def _densities(problem: Problem) -> Any:
     return log_densities(problem.evidence)
 
 
-def _values(problem: Problem, theta: Floats, inputs: Floats) -> Floats:
+@functools.lru_cache(maxsize=8)
+def _values(problem: Problem, thetas: bytes, inputs: bytes, count: int) -> Floats:
+    rows = (
+        np.frombuffer(data).reshape(count, -1 if data else 0).copy() for data in (thetas, inputs)
+    )
+    return np.concatenate([_values_at(problem, *point) for point in zip(*rows, strict=True)])
+
+
+def _values_at(problem: Problem, theta: Floats, inputs: Floats) -> Floats:
     support, objective = problem.feedback.support, problem.objective
     spread = np.arange(1, len(support.low) + 1) * 0.618 % 1
     parts = []

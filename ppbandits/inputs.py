@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
 from ppbandits.arrays import Bools, Floats
 from ppbandits.compiled import Struct, kernel, struct
 from ppbandits.errors import ActionError, DataError
+from ppbandits.graph.indices import IndexCheck
 from ppbandits.graph.roles import ACTION_DATA
 from ppbandits.graph.world import World
 
@@ -50,6 +52,12 @@ class Inputs:
         self._layout, self._labels = world.inputs, solver.labels
         self.data_names = tuple(name for name in world.inputs.names if name not in ACTION_DATA)
         self.names = tuple(dict.fromkeys((*self.data_names, *solver.context_names)))
+        self.indices = IndexCheck(world)
+        dims = world.model.named_vars_to_dims
+        self._coords = {
+            name: [world.model.coords.get(dim) for dim in dims.get(name, ())]
+            for name in self.data_names
+        }
         self._open_ended = solver.reads_any_context
         self.blank = Setting(world.example_inputs, USUAL)
         places = world.inputs.slices
@@ -66,6 +74,8 @@ class Inputs:
             numbers = self._numbers(name, context[name])
             inputs[self._layout.slices[name]] = numbers.ravel()
             context[name] = context[name] if np.isscalar(context[name]) else numbers
+        if problem := self.indices.problem_with(inputs):
+            raise DataError(f"the context {problem}")
         return Setting(
             inputs, Situation(context, None if available is None else self._mask(available))
         )
@@ -91,11 +101,32 @@ class Inputs:
                 raise DataError(f"the context {name!r} is missing; pass context={{{name!r}: ...}}")
         return given
 
+    def aligned(self, name: str, value: Any, leading: int = 0) -> Any:
+        """Put a Series or DataFrame in the order of the model's coords, after `leading` axes."""
+        if not isinstance(value, pd.Series | pd.DataFrame):
+            return value
+        for axis, coords in zip(
+            range(leading, value.ndim), self._coords.get(name, ()), strict=False
+        ):
+            given = value.axes[axis]
+            if coords is None or (
+                given.equals(pd.RangeIndex(len(given))) and set(given) != set(coords)
+            ):
+                continue
+            if len(given) != len(coords) or set(given) != set(coords):
+                raise DataError(
+                    f"the context {name!r} is labelled {list(given[:8])}, but the model's coords "
+                    f"are {list(coords[:8])}. To go by position, pass an array"
+                )
+            value = value.take([given.get_loc(label) for label in coords], axis=axis)
+        return value
+
     def _numbers(self, name: str, value: Any) -> Floats:
         shape = self._layout.shapes[name]
+        value = value if type(value) is np.ndarray else self.aligned(name, value)
         try:
             numbers = np.array(value, dtype=np.float64)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise DataError(f"the context {name!r} must be numbers, not {value!r}") from None
         if numbers.shape != shape and not numbers.size == 1 == math.prod(shape):
             raise DataError(

@@ -1,12 +1,13 @@
 """The components' names, and how a name that someone typed is matched to one."""
 
 import difflib
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import MAX_PREC, Context, Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppbandits.errors import ActionError, ModelError
 
@@ -72,6 +73,14 @@ class Labels:
                 if table.setdefault(key, index) != index:
                     table[key] = _AMBIGUOUS
         return by_spelling, by_folded
+
+
+def is_labelled(values: Any, labels: Iterable[Any] = ()) -> bool:
+    """Whether `values` go by label. A Series indexed 0, 1, ... does only if those are `labels`."""
+    if isinstance(values, pd.Series):
+        default = values.index.equals(pd.RangeIndex(len(values)))
+        return not default or set(values.index) == set(labels)
+    return isinstance(values, Mapping)
 
 
 def _plain(value: Any) -> Any:

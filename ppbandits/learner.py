@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ppbandits.actions.protocol import Situation
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream
 from ppbandits.decision import Decision, OpenRound
 from ppbandits.engines.protocol import Rows
-from ppbandits.errors import DataError
 from ppbandits.history import History, join_rounds, select
 from ppbandits.inputs import Setting
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.problem import Problem
 from ppbandits.tally import Tally, realised_scores
+from ppbandits.trial import try_round
 
 
 class Learner:
@@ -44,6 +45,9 @@ class Learner:
         annotate: Callable[[list[OpenRound], Belief], None] | None = None,
     ) -> list[OpenRound]:
         """Open one round, or `count` at once."""
+        if self.problem.untried:
+            try_round(self.problem, setting)
+            self.problem.untried = False
         mark = self._mark()
         try:
             first = self.rounds
@@ -59,8 +63,8 @@ class Learner:
                 annotate(opened, self.look(setting))
             self._advance(len(opened))
             return opened
-        except BaseException as error:
-            self._undo(mark, error)
+        except BaseException:
+            self._undo(mark)
             raise
 
     def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
@@ -82,14 +86,25 @@ class Learner:
             if decision.id == self.rounds:
                 self._advance(1)
             elif feedback.is_complete(choice, slots, values):
-                del self.pending[decision.id]
+                self.pending.pop(decision.id, None)
             else:
                 self.pending[decision.id] = entry._replace(slots=slots, values=values)
             if len(slots) > known:
                 self._learn(decision.id, slots, values, inputs, known)
-        except BaseException as error:
-            self._undo(mark, error)
+        except BaseException:
+            self._undo(mark)
             raise
+
+    def reopen(self, decision: Decision) -> OpenRound | None:
+        """Find a round again for a late part. Only a feedback function leaves its size unknown."""
+        if self.problem.feedback.kind != "function":
+            return None
+        rounds, rows = self.history.read()
+        rows = select(rows, rounds == decision.id)
+        if not len(rows.slots):
+            return None
+        choice = self.problem.solver.parse(decision.action, Situation(decision.context))
+        return OpenRound(decision, choice, rows.inputs[0], rows.slots, rows.values)
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:
         """Take in new rounds in bulk. `rounds` counts from 0."""
@@ -101,8 +116,8 @@ class Learner:
             self.engine.update_rows(self.evidence(rounds, rows))
             self.count_rows(rounds, rows)
             self.history.extend(rounds, rows)
-        except BaseException as error:
-            self._undo(mark, error, state)
+        except BaseException:
+            self._undo(mark, state)
             raise
 
     def count_rows(self, rounds: Ints, rows: Rows) -> None:
@@ -167,7 +182,6 @@ class Learner:
     def _undo(
         self,
         mark: tuple[Any, ...],
-        error: BaseException,
         engine_state: Mapping[str, Any] | None = None,
     ) -> None:
         words, undo_engine, updates, self.rounds, length, open_round, tally = mark
@@ -185,8 +199,6 @@ class Learner:
         elif updates != self._updates:
             self.rebuild_engine()
         self.stream.memory[:] = words
-        if isinstance(error, IndexError) and self.problem.inputs.data_names:
-            raise DataError("a context holds an index that is out of range") from error
 
     def rebuild_engine(self) -> None:
         engine = self.plan.start(self.stream)

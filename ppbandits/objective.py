@@ -9,7 +9,7 @@ import numpy as np
 from ppbandits.actions.protocol import USUAL, Choice, Solver
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, pinned, struct
-from ppbandits.errors import DataError, ModelError
+from ppbandits.errors import ModelError
 from ppbandits.graph.payoff import Payoff
 from ppbandits.inputs import ActionData, Inputs, Setting
 
@@ -75,10 +75,7 @@ class Objective:
         return partial(pinned(_fill_scores, self.score.mean, *[np.empty(0)] * 3), self.score.mean)
 
     def _fill(self, thetas: Floats, inputs: Floats, scores: Floats) -> None:
-        try:
-            invalid = self._score_kernel(np.ascontiguousarray(thetas, float), inputs, scores)
-        except IndexError:
-            raise DataError("the context holds an index that is out of range") from None
+        invalid = self._score_kernel(np.ascontiguousarray(thetas, float), inputs, scores)
         if invalid >= 0:
             assert self.score is not None
             raise ModelError(

@@ -11,7 +11,7 @@ from ppbandits.actions import Arms
 from ppbandits.actions.protocol import ActionSet
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
-from ppbandits.engines.choice import choose_plan
+from ppbandits.engines.choice import ENGINES, choose_plan
 from ppbandits.engines.protocol import Engine, Plan
 from ppbandits.errors import ModelError
 from ppbandits.explanation import explain
@@ -97,7 +97,8 @@ class Problem:
         payoffs = [name and Payoff(self.world, name) for name in (score, reward)]
         self.objective = Objective(self.solver, self.inputs, *payoffs, feedback == "cascade")  # type: ignore[arg-type,call-arg]
         self._plans: dict[str, Plan] = {}
-        try_on_prior(self)
+        # Elsewhere a fault shows by itself, but these two would give wrong answers in silence.
+        self.untried = not try_on_prior(self) and (reward is not None or feedback == "cascade")
 
     @property
     def components(self) -> tuple[Any, ...]:
@@ -113,6 +114,8 @@ class Problem:
         return f"<Problem: {self.solver.describe()}; {self.feedback.kind} feedback on {outcomes}>"
 
     def plan(self, engine: str = "auto") -> Plan:
+        if engine not in ENGINES:
+            raise ModelError(f"engine={engine!r} is unknown; choose from {', '.join(ENGINES)}")
         if engine not in self._plans:
             self._plans[engine] = choose_plan(self.evidence, engine)
         return self._plans[engine]
@@ -228,6 +231,11 @@ class Problem:
         if self.logged is None:
             return values
         return np.log(values, out=values.copy(), where=self.logged[slots])
+
+
+def require_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise ModelError(f"expected a ppbandits.Problem, not {type(problem).__name__}")
 
 
 def _names(names: Any) -> tuple[str, ...]:

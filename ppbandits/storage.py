@@ -1,6 +1,7 @@
 """An agent as one NetCDF file. docs/live.md describes the format."""
 
 import ast
+import functools
 import json
 import math
 import os
@@ -11,9 +12,10 @@ import numpy as np
 import xarray as xr
 
 from ppbandits import fingerprint, policies
+from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
 from ppbandits.decision import Decision, OpenRound
-from ppbandits.engines.protocol import Rows
+from ppbandits.engines.protocol import Plan, Rows
 from ppbandits.errors import StorageError
 from ppbandits.files import write_netcdf
 from ppbandits.learner import Learner
@@ -26,15 +28,14 @@ _KIND = "ppbandits agent"
 def save(path: str | os.PathLike[str], learner: Learner) -> None:
     problem = learner.problem
     rounds, rows = learner.history.read()
-    probe = fingerprint.take(
-        problem, rows.inputs[-1] if len(rounds) else problem.world.example_inputs
-    )
+    probe = fingerprint.take(problem, rows.inputs)
     outline = probe.pop("outline")
     groups = {
         "problem": probe,
         "history": {"rounds": rounds, **rows._asdict()},
         "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
         "engine": learner.engine.state(),
+        "coordinates": {"first_draw": _first_draw(learner.plan)},
         "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
         "tally": {"pulls": learner.tally.pulls, "totals": learner.tally.totals}
         if learner.tally
@@ -55,6 +56,12 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         },
     )
     write_netcdf(dataset, path)
+
+
+@functools.lru_cache(maxsize=8)
+def _first_draw(plan: Plan) -> Floats:
+    """Show how an engine maps its state to θ, which a respelled model can change."""
+    return plan.start(Stream.seeded(0)).draw()
 
 
 def _pack(groups: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -119,7 +126,12 @@ class Saved:
         learner.rounds = int(self._dataset.attrs["rounds"])
         learner.history.extend(rounds, Rows(**history))
         learner.pending = _unpack_pending(self._problem, self._group("pending"))
-        learner.engine.restore(self._group("engine"))
+        if np.allclose(
+            self._group("coordinates")["first_draw"], _first_draw(learner.plan), 1e-9, 0
+        ):
+            learner.engine.restore(self._group("engine"))
+        else:
+            learner.rebuild_engine()
         if learner.tally and policies.to_text(learner.policy) == self._dataset.attrs["policy"]:
             learner.tally.pulls[:], learner.tally.totals[:] = map(
                 self._group("tally").get, ("pulls", "totals")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import Bools, Floats, Ints
 from ppbandits.compiled import Struct, kernel, struct
 
 if TYPE_CHECKING:
@@ -36,17 +36,27 @@ class Tally(Struct):
 def realised_scores(
     problem: "Problem", slots: Ints, values: Floats, inputs: Floats, known: int = 0
 ) -> tuple[Ints, Floats]:
-    """Return the components whose outcomes a row completes after its first `known` entries."""
-    feedback, score, world = problem.feedback, problem.objective.score, problem.world
+    """Return the components whose scores a row settles after its first `known` entries."""
+    feedback, score = problem.feedback, problem.objective.score
     assert score is not None
     if feedback.is_plain and score.is_outcome:
         return slots[known:], values[known:]
-    point = np.full(world.theta.size + world.outcomes.size, np.nan)
-    outcomes = point[world.theta.size :]
-    outcomes[slots] = values
-    owners = feedback.component_of[slots[known:]]
-    touched = np.unique(owners[owners >= 0])
-    complete = [c for c in touched if not np.isnan(outcomes[feedback.slots_of(c[None])]).any()]
-    components = np.array(complete, dtype=np.int64)
-    outcomes[np.isnan(outcomes)] = 0
-    return components, score.realised.at(point, inputs)[components]
+    settled, scores = _settled(problem, slots, values, inputs)
+    if known:
+        settled &= ~_settled(problem, slots[:known], values[:known], inputs)[0]
+    return np.flatnonzero(settled), scores[settled]
+
+
+def _settled(
+    problem: "Problem", slots: Ints, values: Floats, inputs: Floats
+) -> tuple[Bools, Floats]:
+    """Find the scores that no unseen outcome can change, as with a spend after no click."""
+    score, world = problem.objective.score, problem.world
+    assert score is not None
+    points = np.tile([[0.0], [1.0], [1e9]], world.theta.size + world.outcomes.size)
+    support = problem.feedback.support
+    points[:, world.theta.size :] = points[:, world.theta.size :].clip(support.low, support.high)
+    points[:, world.theta.size + slots] = values
+    scores = score.realised.each(points, inputs)
+    touched = np.isin(np.arange(score.size), problem.feedback.component_of[slots])
+    return touched & (scores == scores[0]).all(axis=0), scores[0]

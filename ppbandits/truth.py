@@ -13,6 +13,7 @@ from ppbandits.compiled import Stream
 from ppbandits.errors import BanditError, DataError, ModelError
 from ppbandits.graph.forward import outcome_sampler
 from ppbandits.graph.roles import intervene, require_names
+from ppbandits.labels import is_labelled
 from ppbandits.logs.cells import Cells
 from ppbandits.problem import Problem
 
@@ -80,10 +81,7 @@ def _fixed_variables(problem: Problem, truth: Mapping[str, Any]) -> ModelTruth:
 def _true_value(problem: Problem, name: str, value: Any) -> Any:
     variable = problem.world.model[name]
     shape = problem.world.shape_of(variable)
-    labelled = isinstance(value, Mapping) or (
-        isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex)
-    )
-    if labelled and shape == (len(problem.labels),):
+    if shape == (len(problem.labels),) and is_labelled(value, problem.labels):
         by_index = {problem.labels.find(label): entry for label, entry in value.items()}
         value = [by_index.get(index, np.nan) for index in range(shape[0])]
     try:
@@ -126,7 +124,7 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
 
 def _table(problem: Problem, table: Any) -> TableTruth:
     feedback, labels, objective = problem.feedback, problem.labels, problem.objective
-    if np.ndim(table) != 2:
+    if not isinstance(table, pd.DataFrame) and np.array(table, dtype=object).ndim != 2:
         raise ModelError(
             "truth must be None, a mapping from variable to value, a Problem, or a table with a "
             "row for each round and a column for each component"
@@ -141,7 +139,7 @@ def _table(problem: Problem, table: Any) -> TableTruth:
     columns = list(cells.frame.columns)
     if len(columns) != len(labels):
         raise DataError(f"the truth has {len(columns)} columns for {len(labels)} components")
-    named = not isinstance(cells.frame.columns, pd.RangeIndex)
+    named = isinstance(table, pd.DataFrame) and is_labelled(pd.Series(0, table.columns), labels)
     order = [labels.find(column) for column in columns] if named else list(range(len(labels)))
     if len(set(order)) < len(labels):
         raise DataError("the truth has two columns for one component")

@@ -2,6 +2,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 
@@ -86,13 +87,50 @@ def test_a_bad_context_is_named_and_changes_nothing(context, message):
 
 def test_a_context_index_out_of_range_is_refused():
     with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=(2, 3))[pm.Data("segment", np.array(0))])
-    agent = ppb.Agent(ppb.Problem(model, "y", context="segment"), rng=0)
-    agent.observe(2, 1, {"segment": 1})
-    assert agent._learner.engine.state()["seen"][:, 0].tolist() == [0, 0, 0, 0, 0, 1]
-    for call in lambda: agent.choose({"segment": 2}), lambda: agent.observe(0, 1, {"segment": 7}):
-        with pytest.raises(ppb.DataError, match="out of range"):
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=4)[pm.Data("item", np.array([0, 1]))])
+    problem = ppb.Problem(model, "y", context="item")
+    agent, wrong = ppb.Agent(problem, rng=0), {"item": [0, 4]}
+    agent.observe(1, 1, {"item": [0, 3]})
+    log = pd.DataFrame({"component": 0, "y": 1, "item[0]": [1, 10**9], "item[1]": 0})
+    for call, message in [
+        (lambda: agent.choose(wrong), "'item' is out of range"),
+        (lambda: agent.observe(0, 1, wrong), "'item' is out of range"),
+        (lambda: ppb.Environment(problem).step(0, wrong), "'item' is out of range"),
+        (lambda: agent.observe_log(log), "row 1, column 'item'"),
+    ]:
+        with pytest.raises(ppb.DataError, match=message):
             call()
+    assert agent._learner.engine.state()["seen"][:, 0].tolist() == [0, 0, 0, 1]
+
+
+def test_a_labelled_context_goes_by_its_labels():
+    agent = ppb.Agent(zoo("linear", contextual=True), rng=0)
+    x = pd.DataFrame(np.arange(150.0).reshape(30, 5))
+    np.testing.assert_array_equal(agent.choose({"x": x.iloc[::-1, ::-1]}).context["x"], x)
+    with pytest.raises(ppb.DataError, match="coords"):
+        agent.choose({"x": x.add_prefix("f")})
+
+
+def test_a_score_against_the_reward_shows_in_the_first_real_context():
+    with pm.Model() as model:
+        cost = pm.Deterministic("cost", pm.Normal("mu", shape=3) * pm.Data("x", 0.0))
+        pm.Normal("profit", -pm.Data("action", np.zeros(3)) @ cost, 1)
+    problem = ppb.Problem(model, "profit", score="cost", reward="profit", context="x")
+    with pytest.raises(ppb.ModelError, match="does not maximise"):
+        ppb.Agent(problem).choose({"x": 2.0})
+
+
+def test_sample_means_count_a_round_with_no_click_and_no_spend():
+    with pm.Model() as model:
+        click = pm.Bernoulli("click", pm.Beta("p", 1, 1, shape=2))
+        pm.Deterministic("revenue", click * pm.LogNormal("spend", pm.Normal("mu", shape=2), 1))
+    agent = ppb.Agent(ppb.Problem(model, ["click", "spend"], score="revenue"), ppb.UCB(0))
+    agent.observe(0, {"click": 0})
+    for parts in ({"click": 1}, {"spend": 9}), ({"click": 0}, {"spend": 5}):
+        decision = agent.choose(available=[0])
+        for part in parts:
+            agent.observe(decision, part)
+    assert agent.choose().scores[0] == 3
 
 
 def test_a_decision_keeps_its_context():

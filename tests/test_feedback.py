@@ -20,6 +20,7 @@ def seen(agent):
     [
         [1.5, np.nan, -2],
         (1.5, None, -2),
+        [1.5, pd.NA, -2],
         {2: -2, 7: 1.5},
         {" 7": 1.5, 2.0: -2, 4: np.nan},
         pd.Series([-2, 1.5], index=[2, 7]),
@@ -77,6 +78,10 @@ def test_a_function_can_show_neighbours():
     agent.observe(decision, environment.step(decision.action))
     assert set(seen(agent)) == {decision.action, (decision.action + 1) % 10}
     assert not agent.pending
+    agent.observe(decision, {(decision.action + 5) % 10: 1})
+    assert agent.history["round"].tolist() == [0, 0, 0]
+    with pytest.raises(ppb.DataError, match="already observed"):
+        agent.observe(decision, {decision.action: 1})
 
 
 def test_less_feedback_costs_more_regret():

@@ -136,6 +136,44 @@ def test_a_round_lists_the_action_behind_a_total():
     pd.testing.assert_frame_equal(lines.history, called.history)
 
 
+def test_an_outcome_may_be_called_count():
+    with pm.Model() as model:
+        pm.Poisson("count", pm.Gamma("rate", 1, 1, shape=2))
+    first = logged(ppb.Problem(model, "count"), "round,component,count\n0,1,7\n1,1,2\n")
+    second = logged(first.problem, first.history.to_csv())
+    assert counts(first).tolist() == counts(second).tolist() == [[0, 0], [9, 2]]
+
+
+@pytest.mark.parametrize(
+    ("days", "weight"),
+    [
+        (["2024-02-01", "2024-01-31"], 0.5),
+        ([20240201, 20240131], 0.5),
+        ([7, 5], 0.25),
+        (["b", "a"], None),
+    ],
+)
+def test_a_discount_ages_a_log_by_its_rounds(days, weight):
+    agent, log = (
+        ppb.Agent(zoo("bernoulli"), discount=0.5),
+        pd.DataFrame({"arm": [0, 1], "success": 1, "day": days}),
+    )
+    if weight is None:
+        with pytest.raises(ppb.DataError, match="numbers, or dates"):
+            agent.observe_log(log, round="day")
+    else:
+        agent.observe_log(log, round="day")
+        assert counts(agent)[:2, 0].tolist() == [1, weight]
+
+
+def test_a_cascades_log_is_read_in_the_order_of_its_positions():
+    text = "visit,item,position,click\n0,5,3,0\n0,6,2,1\n0,7,1,0\n"
+    assert logged(zoo("cascade", shown=3), text, round="visit").history["component"].tolist() == [
+        7,
+        6,
+    ]
+
+
 def test_a_million_rows_give_the_exact_posterior():
     rng, problem = np.random.default_rng(0), zoo("linear")
     frame = pd.DataFrame({"arm": rng.integers(30, size=10**6), "payoff": rng.normal(size=10**6)})

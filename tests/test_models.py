@@ -10,6 +10,7 @@ SIZES = {
     "binary_bridge": ({"side": 4}, 150, 12),
     "grid": ({"side": 8, "features": 20}, 50, 8),
     "lower_bounds": ({"arms": 3, "gap": 0.4}, 120, 12),
+    "hierarchical": ({}, 300, 16),
     "mushroom": ({}, 150, 4),
 }
 

@@ -70,6 +70,7 @@ MISTAKES = {
         "improper",
     ),
     "Beta(0, 0)": (lambda: ppb.Problem(with_prior(lambda: pm.Beta("mu", 0, 0)), "y"), "improper"),
+    "unnamed draw": (lambda: ppb.Problem(with_prior(pm.Normal.dist), "y"), "no name"),
     "unreachable": (lambda: ppb.ShortestPath(nx.DiGraph([(0, 1), (2, 1)]), 0, 2), "2"),
     "negative cycle": (negative_cycle, "negative cycle.*positive prior"),
     "sum of Bernoullis": (

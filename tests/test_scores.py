@@ -54,6 +54,10 @@ SCORES = {
     "price times sales": lambda t: [1.0, 2, 3] * pt.minimum(pm.Poisson("y", 4 * t), [2, 5, 9]),
     "overdispersed, logged": lambda t: pt.log1p(pm.NegativeBinomial("y", mu=5 * t, alpha=1.5)),
     "threshold": lambda t: pm.Gamma("y", 2, t) > 1.5,
+    "scaled threshold": lambda t: np.array([2, -1, 1]) * pm.Normal("y", t, 2) + 1 < 4,
+    "either threshold": lambda t: ((y := pm.Normal("y", t, 1)) > 0) + (y > 1),
+    "capped total": lambda t: pt.minimum(pm.Poisson("y", 2 * t).sum(), 6),
+    "funnel": lambda t: pt.minimum(pm.Binomial("spend", pm.Poisson("y", 3 * t), t / 3), 1),
     "reordered": lambda t: pt.sqrt(pm.Poisson("y", t)[[2, 0, 0]]),
     "two outcomes": spend_after_a_click,
     "exp of correlated": lambda t: pt.exp(correlated(t)),
@@ -91,6 +95,13 @@ def test_quadrature_is_accurate_across_a_kink():
 
     mean, _ = mean_and_draws(lambda t: pm.Censored("y", pm.Normal.dist(t, 1), 0, None), 2)
     np.testing.assert_allclose(mean, THETA * norm.cdf(THETA) + norm.pdf(THETA), atol=1e-4)
+
+
+def test_a_truncation_far_in_the_tail():
+    with pm.Model() as model:
+        pm.Truncated("y", pm.Exponential.dist(pm.Gamma("theta", 2, 2, shape=3)), lower=30)
+    mean = Payoff(read_model(model, ["y"]), "y").try_mean(THETA[None], np.empty(0))[0]
+    np.testing.assert_allclose(mean, 30 + 1 / THETA, atol=1e-3)
 
 
 def test_an_outcome_with_no_mean_asks_for_a_score():

@@ -92,6 +92,20 @@ def test_the_same_problem_spelled_otherwise_is_accepted(saved):
     assert len(ppb.Agent.load(saved, projects(tau=True)).history) == 13
 
 
+def test_a_respelled_gaussian_keeps_its_posterior(tmp_path):
+    def correlated(write):
+        with pm.Model() as model:
+            pm.Normal("y", write(), 0.01)
+        return ppb.Problem(model, "y")
+
+    spellings = lambda: pm.MvNormal("mu", cov=np.eye(3)), lambda: pm.Normal("mu", shape=3)
+    agent = ppb.Agent(correlated(spellings[0]), rng=0)
+    agent.observe(1, 2.0)
+    agent.save(tmp_path / "agent.nc")
+    loaded = ppb.Agent.load(tmp_path / "agent.nc", correlated(spellings[1]))
+    assert loaded.choose().scores[1] == pytest.approx(2, abs=0.05)
+
+
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
 def test_a_truncated_file_is_refused(saved, share):
     os.truncate(saved, int(saved.stat().st_size * share))

@@ -20,8 +20,6 @@ ENGINES = ("auto", "conjugate", "smc", "mcmc")
 
 
 def choose_plan(world: World, engine: str) -> Plan:
-    if engine not in ENGINES:
-        raise ModelError(f"engine={engine!r} is unknown; choose from {', '.join(ENGINES)}")
     blocks = world.split()
     plans = [_plan_block(block, engine) for block in blocks]
     if len(blocks) == 1 and blocks[0].outcomes.size == world.outcomes.size:

@@ -11,7 +11,8 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.basic import MakeVector
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Prod, Sum
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
@@ -25,6 +26,7 @@ from ppbandits.graph.gaussians import Standardised, forward_graph, moments
 from ppbandits.graph.quadrature import (
     NORMAL_SCORES,
     NORMAL_WEIGHTS,
+    count_quantile,
     distribution_mean,
     points,
     quantile,
@@ -136,16 +138,14 @@ class _Integral:
         while waiting:
             variable = waiting.pop()
             op = variable.owner.op
+            inputs = variable.owner.inputs
             looks_up = isinstance(op, AdvancedSubtensor) and (
-                variable.owner.inputs[0].ndim == 1
-                and self._forms.constant(variable.owner.inputs[0])
+                inputs[0].ndim == 1 and self._forms.constant(inputs[0])
             )
-            if (
-                looks_up
-                or isinstance(op, Elemwise | ViewOp)
-                or (isinstance(op, DimShuffle) and op.is_left_expand_dims)
-            ):
-                waiting += [v for v in variable.owner.inputs if not self._forms.constant(v)]
+            pads = isinstance(op, DimShuffle) and op.is_left_expand_dims
+            if looks_up or pads or isinstance(op, Elemwise | ViewOp | Alloc | CheckAndRaise):
+                data = inputs[:1] if isinstance(op, CheckAndRaise) else inputs
+                waiting += [v for v in data if not self._forms.constant(v)]
             else:
                 frontier.add(variable)
         return frontier.pop() if len(frontier) == 1 else None
@@ -157,17 +157,20 @@ class _Integral:
         if isinstance(op, ps.Cast) and node.inputs[0].dtype == "bool":
             return self._step(node.inputs[0])
         smooth = draw.dtype.startswith("float") and not isinstance(draw.owner.op, OpFromGraph)
-        if not (smooth and isinstance(op, ps.LT | ps.LE | ps.GT | ps.GE) and draw in node.inputs):
+        if not (smooth and isinstance(op, ps.LT | ps.LE | ps.GT | ps.GE)):
             return None
-        first = node.inputs[0] is draw
-        threshold = node.inputs[first]
+        gap = node.inputs[0] - node.inputs[1]
+        if self._pivot(gap) is not draw or not self._forms(gap).within(Reach.SHIFTED):
+            return None
+        offset, at_one = (self._with(gap, pt.as_tensor(np.float64(at))) for at in (0, 1))
+        slope = at_one - offset
         try:
-            below = pt.exp(pm.logcdf(draw, threshold, warn_rvs=False))
+            below = pt.exp(pm.logcdf(draw, -offset / slope, warn_rvs=False))
         except NotImplementedError:
             return None
-        if not self._forms.constant(threshold):
-            return None
-        return below if first == isinstance(op, ps.LT | ps.LE) else 1 - below
+        flat = self._with(expression, pt.zeros((), dtype="float64"))
+        rising = slope > 0 if isinstance(op, ps.LT | ps.LE) else slope < 0
+        return pt.switch(pt.eq(slope, 0), flat, pt.switch(rising, below, 1 - below))
 
     def _gaussian(self, expression: Variable) -> tuple[Variable, Variable]:
         standard = Standardised(self._world, [self._draw])
@@ -191,7 +194,7 @@ class _Integral:
         routed = pt.expand_dims(routed, tuple(range(1, 1 + expression.ndim - inner.ndim)))
         results = vectorize_graph(expression, {self._draw: values.astype(self._draw.dtype)})
         terms = pt.switch(pt.eq(routed, 0), 0.0, results * routed)
-        return terms.sum(0) / routed.sum(0)
+        return terms.sum(0) if inner is self._draw else terms.sum(0) / routed.sum(0)
 
     def _over_sobol(self, expression: Variable) -> Variable:
         """Average over fixed quasi-random points, where entries interact: a maximum, say."""
@@ -205,6 +208,8 @@ class _Integral:
                 standard = Standardised(self._world, [draw])
                 scores = pt.as_tensor(special.ndtri(levels))
                 values = vectorize_graph(standard.values[draw], {standard.noises[0]: scores})
+            elif not draw.dtype.startswith("float") and draw.owner.op.ndim_supp == 0:
+                values = count_quantile(self._world, draw, pt.as_tensor(levels))
             else:
                 values = quantile(draw, pt.as_tensor(levels))
         except NotImplementedError:

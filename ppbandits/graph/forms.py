@@ -140,7 +140,7 @@ class Forms:
                 return first
             case ps.Switch() if first == CONSTANT:
                 return _merged(forms[1:])
-            case ps.Add() | ps.Sub():
+            case ps.Add() | ps.Sub() if node.outputs[0].dtype != "bool":  # else it means "or"
                 return _summed(varying)
             case ps.Exp() if first.within(Reach.AFFINE):
                 return replace(first, exponentiated=True)

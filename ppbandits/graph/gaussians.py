@@ -94,7 +94,9 @@ def _root(covariance: Variable) -> Variable:
     # Going through the correlations keeps small variances accurate beside large ones.
     values, vectors = pt.linalg.eigh(covariance / (scales[..., None] * scales[..., None, :]))
     rounding = pt.switch(values > -1e-8, 0.0, np.nan)
-    return scales[..., None] * vectors * pt.sqrt(pt.maximum(values, rounding))[..., None, :]
+    # The symmetric root, since eigenvectors alone can change completely with a rounding error.
+    halves = vectors * pt.sqrt(pt.maximum(values, rounding))[..., None, :]
+    return scales[..., None] * (halves @ vectors.mT)
 
 
 def linear_part(expression: Variable, noises: Sequence[Variable], noise: Variable) -> Callable:

@@ -14,6 +14,7 @@ from pytensor.tensor.random import basic as rv
 from scipy import special
 
 from ppbandits.errors import ModelError
+from ppbandits.graph.forms import Forms, Reach
 from ppbandits.graph.functions import Variable, distribution_name
 from ppbandits.graph.gaussians import parameters
 from ppbandits.graph.tables import evaluate, is_fixed
@@ -76,7 +77,10 @@ def points(world: World, draw: Variable) -> Points:
         except NotImplementedError:
             grid, widths = 0.01 * np.sinh(_WIDE), 0.01 * np.cosh(_WIDE) * (_WIDE[1] - _WIDE[0])
             return _weigh(draw, _stack(grid, draw), _stack(widths, draw))
-    return _weigh(draw, _stack(_whole_numbers(world, draw), draw), 1.0)
+    values = _stack(_whole_numbers(world, draw), draw)
+    if isinstance(op, rv.BernoulliRV | rv.BinomialRV):  # the whole support, so nothing is missed
+        return values, pt.exp(pm.logp(draw, values, warn_rvs=False))
+    return _weigh(draw, values, 1.0)
 
 
 def quantile(draw: Variable, levels: Variable) -> Variable:
@@ -85,8 +89,17 @@ def quantile(draw: Variable, levels: Variable) -> Variable:
         base = draw.owner.op.base_rv_op.make_node(*base_inputs).default_output()
         below, within = (pt.exp(pm.logcdf(base, bound)) for bound in (lower, upper))
         inner = pt.clip(below + levels * (within - below), 1e-300, 1 - 1e-15)
-        return pt.clip(quantile(base, inner), lower, upper)
+        # So far out that the levels round to 1, the tail is as good as exponential.
+        tail = lower - pt.log1p(-levels) / _density_at(draw, lower)
+        return pt.clip(pt.switch(below > 1 - 1e-9, tail, quantile(base, inner)), lower, upper)
     return pm.icdf(draw, levels, warn_rvs=False)
+
+
+def count_quantile(world: World, draw: Variable, levels: Variable) -> Variable:
+    """Return a count's quantiles, for `levels` with a first axis of their own."""
+    values = _stack(_whole_numbers(world, draw), draw)
+    below = _weigh(draw, values, 1.0)[1].cumsum(0)
+    return (values[0] + (below[:-1] < levels[:, None]).sum(1)).astype(draw.dtype)
 
 
 def _stack(values: Variable, draw: Variable) -> Variable:
@@ -115,6 +128,11 @@ def _whole_numbers(world: World, draw: Variable) -> Variable:
     if isinstance(op, rv.CategoricalRV):
         return np.arange(world.shape_of(inputs[2])[-1])
     if isinstance(op, rv.BinomialRV | rv.BetaBinomialRV):
+        trials = next(
+            (v for v in world.parents([inputs[2]]) if v in world.outcomes.variables), None
+        )
+        if trials is not None and Forms([trials])(inputs[2]).within(Reach.SELECTED):
+            return _whole_numbers(world, trials)
         return pt.arange(inputs[2].max() + 1)
     if isinstance(op, rv.PoissonRV | rv.NegBinomialRV | rv.GeometricRV):
         mean = closed_mean(draw)

@@ -10,11 +10,14 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.variable import TensorConstant
 
 from ppbandits.errors import ModelError
+from ppbandits.graph.forms import Forms
 from ppbandits.graph.functions import Variable, depends_on
+from ppbandits.graph.gaussians import unnamed_draws
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.world import World, static_shape
 
@@ -92,6 +95,13 @@ def _check_roles(world: World) -> None:
             raise ModelError(
                 f"{variable.name!r} has an improper prior, which cannot be drawn from. "
                 "Give it a proper one, such as a wide Normal or HalfNormal"
+            )
+        parameters = variable.owner.inputs if isinstance(variable.owner.op, RandomVariable) else []
+        unnamed = Forms(unnamed_draws(world, parameters), world.model.basic_RVs)
+        if not all(map(unnamed.constant, parameters)):
+            raise ModelError(
+                f"a parameter of {variable.name!r} is drawn from a .dist() with no name. Make it a "
+                "variable of the model, and list it in per_round if it is new each round"
             )
     changing = [*world.outcomes.variables, *world.shocks.variables, *world.inputs.variables]
     for fixed in (*world.theta.variables, *world.knowledge):

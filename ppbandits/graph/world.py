@@ -78,9 +78,7 @@ class World:
         """Whether `variable` has a transform, such as `ordered`, that changes its prior."""
         transform = self.model.rvs_to_transforms[variable]
         default = _default_transform(variable.owner.op, variable)
-        return transform is not None and (
-            type(transform) is not type(default) or transform.name != default.name
-        )
+        return transform is not None and _kind(transform) != _kind(default)
 
     def parents(self, expressions: Sequence[Variable]) -> list[Variable]:
         """Return the model's free variables that `expressions` read directly."""
@@ -133,6 +131,12 @@ class World:
             for block in nx.connected_components(links)
             if not block.isdisjoint(self.theta.variables)
         ]
+
+
+def _kind(transform: Any) -> tuple[Any, ...]:
+    # PyMC makes each default interval afresh, but always from the same code.
+    bounds = getattr(getattr(transform, "args_fn", None), "__qualname__", None)
+    return type(transform), getattr(transform, "name", None), bounds
 
 
 def substitute(

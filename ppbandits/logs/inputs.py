@@ -45,6 +45,12 @@ def read_inputs(
         actions = _listed_actions(problem, cells, component, components, groups, seen)
         for name in missing:
             inputs[:, layout.slices[name]] = actions[name]
+    check = problem.inputs.indices
+    if check.names:
+        distinct = pd.DataFrame(inputs[seen][:, check.places]).drop_duplicates().index
+        for line in np.flatnonzero(seen)[distinct]:
+            if reason := check.problem_with(inputs[line]):
+                cells.refuse(line, check.names[0], reason)
     return inputs, bool(missing)
 
 

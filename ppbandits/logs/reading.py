@@ -15,6 +15,7 @@ from ppbandits.logs.writing import outcome_slots, own_columns
 from ppbandits.problem import Problem
 
 MAX_CELLS = 500_000_000
+_LEAST_TIME_STAMP = 10_000_000  # 20240131 is a date, not the twenty-millionth round
 
 
 class Entries(NamedTuple):
@@ -30,9 +31,9 @@ class Entries(NamedTuple):
 
 
 def from_frame(
-    problem: Problem, frame: Any, component: Any, outcome: Any, round_: Any, count: Any
+    problem: Problem, frame: Any, component: Any, outcome: Any, round_: Any, count: Any, timed: bool
 ) -> tuple[Ints, Rows]:
-    """Return each row's round, counted from 0, and the rows."""
+    """Return each row's round, counted from 0, and the rows. If `timed`, their order matters."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"the log must be a pandas DataFrame, not {type(frame).__name__}")
     if len(frame) * (problem.world.inputs.size + 4) > MAX_CELLS:
@@ -42,11 +43,12 @@ def from_frame(
         )
     cells = Cells(frame)
     own_round, own_component, own_count, own_outcomes = own_columns(problem)
-    if component in (None, own_component) and {own_round, own_component, own_count} <= set(frame):
+    own = {own_round, own_component, own_count}
+    if component in (None, own_component) and own <= set(frame) and outcome not in list(own):
         round_, count = round_ or own_round, count or own_count  # an agent's own history
     log = _Log(problem, cells, component, round_, count)
     entries = log.entries(_outcome_columns(problem, cells, outcome, own_outcomes))
-    rounds = log.rounds(np.isin(np.arange(len(frame)), entries.line))
+    rounds = log.rounds(np.isin(np.arange(len(frame)), entries.line), timed)
     groups = rounds if round_ is not None and not problem.solver.single else None
     inputs, listed = read_inputs(
         problem, cells, log.component, log.components, groups, entries.line
@@ -75,6 +77,18 @@ def _outcome_columns(
     if len(names) > 1 or isinstance(given, Mapping | list | tuple):
         raise DataError(f"outcome= must map each of {list(names)} to its column")
     return {names[0]: given}
+
+
+def _in_time_order(rounds: pd.Series) -> Ints | None:
+    """Count rounds from 0. Round numbers keep their gaps; dates and time stamps do not."""
+    times = rounds if rounds.dtype.kind in "Mm" else pd.to_numeric(rounds, errors="coerce")
+    if times.isna().any():
+        times = pd.to_datetime(rounds, format="ISO8601", errors="coerce", utc=True)
+    if times.isna().any():
+        return None
+    if times.dtype.kind in "iuf" and (times % 1 == 0).all() and times.min() < _LEAST_TIME_STAMP:
+        return (times - times.min()).clip(upper=2**53).to_numpy(dtype=np.int64)
+    return pd.factorize(times, sort=True)[0]
 
 
 class _Log:
@@ -125,7 +139,7 @@ class _Log:
         joined = Entries(*map(np.concatenate, zip(*parts, strict=True)))
         return joined.where(np.argsort(joined.line, kind="stable"))
 
-    def rounds(self, seen: Any) -> Ints:
+    def rounds(self, seen: Any, timed: bool) -> Ints:
         problem, cells = self._problem, self._cells
         if self._round is None:
             one_line = (problem.solver.single and problem.feedback.kind == "semi") or (
@@ -137,21 +151,16 @@ class _Log:
                     "together with round="
                 )
             # Totals have no order in time, so they all count as the latest round.
-            return np.arange(len(seen)) * bool(np.all(self.counts == 1))
+            return np.arange(len(seen)) * bool(np.all(self.counts[seen] == 1))
         places, values = cells.convert(
             self._round, lambda c: c.strip() if isinstance(c, str) else c
         )
         cells.refuse_any(seen & (places < 0), self._round, "it needs a round")
-        numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").to_numpy()
-        if (
-            numbers.dtype.kind in "iuf"
-            and np.all(numbers % 1 == 0)
-            and np.all(abs(numbers) < 2**53)
-        ):
-            ranks = (numbers - numbers.min(initial=2**53)).astype(np.int64)
-        else:
-            series = pd.Series(values)
-            ranks = pd.factorize(series, sort=series.dtype.kind in "fMm")[0]
+        ranks = _in_time_order(pd.Series(values))
+        if ranks is None:
+            reason = "a discount needs rounds that are numbers, or dates such as 2024-01-31"
+            cells.refuse_any(seen & timed, self._round, reason)
+            ranks = pd.factorize(pd.Series(values))[0]
         return np.append(ranks, -1)[places]
 
     def within_rounds(
@@ -170,8 +179,11 @@ class _Log:
             kept &= ~(whole & table.duplicated())
         if feedback.kind == "cascade":
             single = self.counts[entries.line] == 1
-            successes = (table["y"] * single).groupby(table["round"])
-            kept &= ~single | (successes.cumsum() == table["y"])
+            column = self._cells.find("position")
+            place = entries.line if column is None else self._cells.numbers(column)[entries.line]
+            successes = (table["y"] * single).iloc[np.argsort(place, kind="stable")]
+            so_far = successes.groupby(table["round"]).cumsum().sort_index()
+            kept &= ~single | (so_far == table["y"])
         entries, table, whole = entries.where(kept), table[kept], whole[kept]
         repeated = table.duplicated(["round", "slot"]) & (
             problem.evidence.coupled | (listed & whole)

@@ -14,7 +14,7 @@ ROUND, COMPONENT, OUTCOME, COUNT = "round", "component", "outcome", "count"
 def own_columns(problem: Problem) -> tuple[str, str, str, dict[str, str]]:
     """Return the columns for the round, the component, the count and each outcome."""
     names = problem.world.outcomes.names
-    taken = {*problem.world.inputs.names, *(names if len(names) > 1 else ())}
+    taken = {*problem.world.inputs.names, *names} - ({OUTCOME} if names == (OUTCOME,) else set())
     round_, component, outcome, count = (
         f"{name}_" if name in taken else name for name in (ROUND, COMPONENT, OUTCOME, COUNT)
     )

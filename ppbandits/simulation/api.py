@@ -97,7 +97,9 @@ def simulate(
             engine=engine,
             discount=float(discount),
             batch=int(batch),
-            measures=(measures,) if isinstance(measures, str) else tuple(dict.fromkeys(measures)),
+            measures=(measures,)
+            if isinstance(measures, str)
+            else tuple(dict.fromkeys(measures or ())),
             checkpoints=read_checkpoints(checkpoints, horizon),
             seed=seed or int.from_bytes(np.random.default_rng(rng).bytes(16)),
         )

@@ -70,7 +70,9 @@ class Experiment:
                 "contexts is a function rng -> mapping, or a mapping of arrays by round"
             )
         return {
-            name: values if isinstance(values, list | tuple) else np.asarray(values)
+            name: values
+            if isinstance(values, list | tuple)
+            else np.asarray(self.problem.inputs.aligned(name, values, 1))
             for name, values in self.contexts.items()
         }
 

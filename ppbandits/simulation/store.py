@@ -1,4 +1,4 @@
-"""Finished runs, kept in a folder as they come. docs/scale.md describes the format."""
+"""Finished runs, kept in a folder as they come. docs/simulation.md describes the format."""
 
 import hashlib
 import itertools
@@ -109,7 +109,7 @@ def _probe_inputs(experiment: Experiment, problem: Problem) -> Floats:
     context = experiment.measured_context or {}
     return problem.inputs.setting(
         {k: v for k, v in context.items() if k in problem.inputs.names} or None
-    ).inputs
+    ).inputs[None]
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.distributions.transforms import Interval, ordered
 
 import ppbandits as ppb
 from ppbandits.engines.choice import choose_plan
@@ -59,7 +60,11 @@ def dependent_outcomes():
     pm.Normal("y", pm.Normal("first", normal(), 1), 1)
 
 
-ordered = pm.distributions.transforms.ordered
+def switched_noise():
+    sd = pt.sqrt(pm.InverseGamma("variance", 3, 1))
+    pm.Normal("y", pm.Normal("mu", 0, sd, shape=3), pt.switch(pm.Data("x", 0.0) > 0, 1.0, sd))
+
+
 NEAR_MISSES = {
     "second consumer": (second_consumer, "no closed form"),
     "observed consumer": (observed_consumer, "observed variable seen"),
@@ -117,6 +122,11 @@ NEAR_MISSES = {
         ),
         "not Gaussian",
     ),
+    "narrowed by a transform": (
+        lambda: pm.Bernoulli("y", pm.Uniform("p", default_transform=Interval(0, 0.2), shape=3)),
+        "transform constrains p",
+    ),
+    "noise that a context switches": (switched_noise, "changes by round"),
     "dependent outcomes": (dependent_outcomes, "mean of y depends on first"),
 }
 
@@ -126,7 +136,7 @@ def test_near_miss_is_refused_with_its_reason(name):
     write, reason = NEAR_MISSES[name]
     with pm.Model() as model:
         write()
-    world = read_model(model, ["first", "y"] if "first" in model else ["y"])
+    world = read_model(model, ["first", "y"] if "first" in model else ["y"], ["x"] * ("x" in model))
     with pytest.raises(ppb.ModelError, match=reason):
         choose_plan(world, "conjugate")
     plan = choose_plan(world, "auto")

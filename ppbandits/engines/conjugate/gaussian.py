@@ -17,6 +17,7 @@ from ppbandits.errors import DataError
 # A row of an affine map: OFFSET + SLOPE * z[LOCAL] + row[SHARED:] @ z[shared]. LOCAL may be -1.
 OFFSET, LOCAL, SLOPE, SHARED = range(4)
 BATCH = 64
+_WORTH_CONDENSING = 10_000_000  # multiplications
 
 
 @struct
@@ -185,6 +186,8 @@ class LinearGaussian(Struct):
         noise = self.noise
         if self.to_means.varies or noise.table.varies or noise.correlated or len(self.seen):
             return rows
+        if len(rows.slots) * self.root.size < _WORTH_CONDENSING:
+            return rows  # a rebuilt engine then matches the first to the last bit
         weights = np.repeat(rows.weights, np.diff(rows.starts))
         values = np.log(rows.values, out=rows.values.copy(), where=noise.logged[rows.slots] > 0)
         totals, sums = (np.bincount(rows.slots, part) for part in (weights, weights * values))

@@ -14,7 +14,7 @@ from ppbandits.graph.forms import Reach
 from ppbandits.graph.functions import Variable
 from ppbandits.graph.gaussians import Standardised, parameters
 from ppbandits.graph.layout import Layout
-from ppbandits.graph.tables import evaluate
+from ppbandits.graph.tables import evaluate, is_fixed
 from ppbandits.graph.world import World
 
 
@@ -65,6 +65,8 @@ class SharedPrecision:
             index, factor = monomial(world, layout, scale, spread, power, Reach.SCALED)
         except NotConjugate:
             raise unequal from None
+        if not is_fixed(world, index):
+            raise NotConjugate(f"the way that {scale.name} scales the noise changes by round")
         index, factor = evaluate(world, pt.stack([index, factor]))
         if joint:
             largest = index.max(axis=(-2, -1), keepdims=True)
