@@ -12,7 +12,7 @@ CHECKS = {
     "calibration": (lambda engine: contract.calibration(engine, runs=100), 3.5),
     "frequencies": (lambda engine: contract.frequencies(engine, choices=40_000), 3.5),
     "gaussian regret": (lambda engine: contract.regret(engine, contract.gaussian(), 60, 100), 3),
-    "bernoulli regret": (lambda engine: contract.regret(engine, contract.bernoulli(), 60, 150), 3),
+    "bernoulli regret": (lambda engine: contract.regret(engine, contract.bernoulli(), 250, 150), 3),
 }
 
 
