@@ -1,6 +1,7 @@
 """The components' names, and how a name that someone typed is matched to one."""
 
 import difflib
+import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import MAX_PREC, Context, Decimal, InvalidOperation
 from functools import cached_property
@@ -90,7 +91,7 @@ def _plain(value: Any) -> Any:
 
 
 def _spelling(label: Any) -> str:
-    text = " ".join(str(_plain(label)).split())
+    text = " ".join(unicodedata.normalize("NFC", str(_plain(label))).split())
     try:
         number = Decimal(text)
     except InvalidOperation:

@@ -103,7 +103,7 @@ def test_draws_follow_the_closed_form(name):
     engine.update(np.array([1]), values[0, 1:], inputs[0], 1.0, 0)
     before = engine.draw_many(3000)
     old = np.array([log_density(engine.family, theta) for theta in before])
-    engine.update(slot, values[1, slot], inputs[1], 1.0, 0)
+    engine.update(slot, values[1, slot], inputs[1], 3.0, 0)
     weights = np.exp([log_density(engine.family, theta) for theta in before] - old)
     after = np.tanh(engine.draw_many(100_000)).mean(axis=0)
     assert errors_away(weights[:, None] * (np.tanh(before) - after), 0) < 4
