@@ -227,7 +227,7 @@ def _partly_centred_steps(world: World, variable: Variable, distribution: Variab
         point,
         value.astype(variable.dtype),
         [log_density(distribution, value), (1 - centring) * log_scale],
-        steps / _step_scale(variable) ** scaled,
+        steps / pt.pow(_step_scale(variable), scaled),
         centring=centring,
         log_unit=log_unit,
         location=pt.zeros(()),
