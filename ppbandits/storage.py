@@ -145,7 +145,7 @@ class Saved:
 
 
 def _ragged(name: str, parts: Iterable[Any], dtype: type) -> dict[str, Any]:
-    arrays = [np.empty(0, dtype), *parts]
+    arrays: list[Any] = [np.empty(0, dtype), *parts]
     return {name: np.concatenate(arrays), f"{name}_starts": np.cumsum([len(a) for a in arrays])}
 
 

@@ -9,7 +9,10 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
@@ -52,6 +55,9 @@ def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
 
 
 def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
+    # The mode has no stage in which PyMC's own rewrite of the checks would run.
+    to_minus_infinity = in2out(local_check_parameter_to_ninf_switch)
+    outputs = rewrite_graph(outputs, include=(), custom_rewrite=to_minus_infinity, clone=True)
     return link(arguments, outputs, INTERPRETED)
 
 
