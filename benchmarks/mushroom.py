@@ -9,7 +9,7 @@ import ppbandits as ppb
 from models import mushroom
 
 if __name__ == "__main__":
-    table, policies = sys.argv[1], {"Thompson": ppb.Thompson(), "greedy": ppb.Greedy()}
-    options = mushroom.simulation(table) | {"horizon": 1000, "runs": 4, "measures": (), "rng": 0}
+    table, policies = sys.argv[1], {"Thompson": ppb.Thompson(), "greedy": ppb.Greedy(draws=100)}
+    options = mushroom.simulation(table) | {"horizon": 500, "runs": 4, "measures": (), "rng": 0}
     result = ppb.simulate(mushroom.problem(table), policies, **options)
     print(ppb.summary(result)[["regret", "regret_se", "early_regret", "late_regret"]])

@@ -6,6 +6,7 @@ from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
 from ppbandits.engines.protocol import Draws, Engine
+from ppbandits.errors import ModelError
 from ppbandits.inputs import Setting
 from ppbandits.tally import Tally
 
@@ -69,7 +70,7 @@ class Belief:
 
     def scores(self, thetas: Floats) -> Floats:
         """Return each component's mean score under each row of θ."""
-        return self.problem.objective.scores(thetas, self.setting)
+        return self.problem.objective.scores(self._checked(thetas, 2), self.setting)
 
     def solve(self, scores: Floats) -> Choice:
         """Return the oracle's answer for one vector of scores."""
@@ -77,12 +78,19 @@ class Belief:
 
     def best(self, theta: Floats) -> tuple[Floats | None, Choice]:
         """Return the scores under `theta`, if the problem has any, and the best action."""
-        return self.problem.objective.best(theta, self.stream, self.setting)
+        return self.problem.objective.best(self._checked(theta, 1), self.stream, self.setting)
 
     def best_many(self, thetas: Floats) -> Any:
         """Return the best action under each row of θ, as `Solver.solve_many` does."""
-        return self.problem.objective.best_many(thetas, self.stream, self.setting)
+        return self.problem.objective.best_many(self._checked(thetas, 2), self.stream, self.setting)
 
     def values(self, thetas: Floats, choices: Any) -> Floats:
         """Return each action's mean reward, or negated cost, as `(theta, choice)`."""
-        return self.problem.objective.values(thetas, choices, self.setting)
+        return self.problem.objective.values(self._checked(thetas, 2), choices, self.setting)
+
+    def _checked(self, theta: Floats, rank: int) -> Floats:
+        size = self.problem.world.theta.size
+        if theta.ndim != rank or theta.shape[-1] != size:
+            wanted = "one θ, as draw()" if rank == 1 else "rows of θ, as draws(count)"
+            raise ModelError(f"expected {wanted} returns, not an array of the shape {theta.shape}")
+        return theta

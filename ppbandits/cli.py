@@ -101,7 +101,7 @@ def run(
         problem, suggested = modelfile.load(file, _pairs(settings, "--set"))
         given = {"policies": policies or None, "rng": seed, "n_jobs": jobs, "resume": out, **chosen}
         options = _DEFAULTS | suggested | {k: v for k, v in given.items() if v is not None}
-        _say(problem.explain() + "\n")
+        _say(problem.explain() + "\n\nSimulating. A first use compiles for up to a minute.\n")
         with modelfile.blamed_on(file):
             result = simulate(problem, **options)
         _say(f"After {options['horizon']:,} rounds (early and late regret are per round):")

@@ -74,7 +74,8 @@ class Feedback:
         """Return what is seen of all of a round's `outcomes`."""
         components = self.shown(choice)
         if self.kind == "sum":
-            total = choice @ outcomes if self._solver.points else outcomes[choice].sum()
+            parts = outcomes[components]
+            total = parts @ choice[components] if self._solver.points else parts.sum()
             return _TOTAL[: len(components)], np.array([total])[: len(components)]
         if self.kind == "cascade":
             components = components[: cascade_length(outcomes[components])]

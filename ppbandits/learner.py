@@ -69,6 +69,7 @@ class Learner:
 
     def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
         problem, (scores, choice) = self.problem, pick
+        choice = np.asarray(choice, problem.objective.choice_type)
         decision = Decision(round_, problem.solver.name(choice), scores, setting.situation.context)
         inputs = problem.inputs.with_action(setting.inputs, choice)
         self.pending[round_] = entry = OpenRound(decision, choice, inputs)

@@ -54,10 +54,10 @@ class Nature(ABC):
         if payoff is None or not payoff.is_realised:
             return np.nan
         if payoff is objective.score and payoff.is_outcome and self.real.feedback.is_plain:
-            return objective.worth.of(outcomes, choice)
+            return objective.worth_of(outcomes, choice)
         inputs = self.real.inputs.with_action(setting.inputs, choice)
         values = payoff.realised.at(np.concatenate([theta, outcomes]), inputs)
-        return float(values[0]) if objective.reward else objective.worth.of(values, choice)
+        return float(values[0]) if objective.reward else objective.worth_of(values, choice)
 
 
 class ModelNature(Nature):
@@ -80,6 +80,7 @@ class ModelNature(Nature):
         fixed = self._truth.theta
         self.theta = self.real.draw_prior(1, self.stream)[0] if fixed is None else fixed
         self._known: tuple[Setting | None, Floats | None, float] = None, None, 0.0
+        self._parameters: tuple[Floats | None, Floats] = None, self.theta[:0]
 
     def _as_real(self, choice: Choice) -> Choice:
         components = self._truth.components
@@ -94,9 +95,19 @@ class ModelNature(Nature):
             shown = self.problem.feedback.shown(choice)
             slots = shown if order is None else order[shown]
         inputs = real.inputs.with_action(setting.inputs, real_choice)
-        outcomes = real.outcome_source.draw(self.theta[None], inputs, slots, self.stream)[0]
+        source = real.outcome_source
+        if source.kind is None:
+            outcomes = source.draw(self.theta[None], inputs, slots, self.stream)[0]
+        else:
+            outcomes = source.roll(self.parameters(inputs), slots, self.stream)
         reward = self._realised(self.theta, outcomes, real_choice, setting)
         return outcomes if order is None else outcomes[order], reward
+
+    def parameters(self, inputs: Floats) -> Floats:
+        """Return the outcome's parameters for `dice.roll`. They change only with the inputs."""
+        if self._parameters[0] is not inputs:
+            self._parameters = inputs, self.real.outcome_source.parameters.at(self.theta, inputs)
+        return self._parameters[1]
 
     def optimum(self, setting: Setting) -> tuple[Floats | None, float]:
         """Return the true scores, and the worth of the best action."""
@@ -108,7 +119,7 @@ class ModelNature(Nature):
     def _worth(self, scores: Any, choice: Choice, setting: Setting) -> float:
         objective = self.real.objective
         if objective.reward is None:
-            return objective.worth.of(scores, choice)
+            return objective.worth_of(scores, choice)
         return float(objective.values(self.theta[None], choice[None], setting)[0, 0])
 
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float:

@@ -59,8 +59,18 @@ class Objective:
     ) -> None:
         self.solver, self.score, self.reward, self._inputs = solver, score, reward, inputs
         self.worth = Worth(-1.0 if solver.minimize else 1.0, solver.points, cascade)
+        self.choice_type = np.float64 if solver.points else np.int64
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
         self.rescales = cascade and reward is None and not solver.ranks
+
+    @cached_property
+    def _worth_kernel(self) -> Callable[..., float]:
+        examples = np.empty(0), np.empty(0, self.choice_type)
+        return partial(pinned(Worth.of, self.worth, *examples), self.worth)
+
+    def worth_of(self, scores: Floats, choice: Choice) -> float:
+        contiguous = np.ascontiguousarray
+        return self._worth_kernel(contiguous(scores, float), contiguous(choice, self.choice_type))
 
     def scores(self, thetas: Floats, setting: Setting) -> Floats:
         if self.score is None:

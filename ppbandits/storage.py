@@ -35,7 +35,7 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         "history": {"rounds": rounds, **rows._asdict()},
         "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
         "engine": learner.engine.state(),
-        "coordinates": {"first_draw": _first_draw(learner.plan)},
+        "coordinates": {"probe": _coordinates(learner.plan)},
         "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
         "tally": {"pulls": learner.tally.pulls, "totals": learner.tally.totals}
         if learner.tally
@@ -59,9 +59,10 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
 
 
 @functools.lru_cache(maxsize=8)
-def _first_draw(plan: Plan) -> Floats:
+def _coordinates(plan: Plan) -> Floats:
     """Show how an engine maps its state to θ, which a respelled model can change."""
-    return plan.start(Stream.seeded(0)).draw()
+    engine = plan.start(Stream.seeded(0))
+    return np.append(engine.draw(), [np.size(array) for array in engine.state().values()])
 
 
 def _pack(groups: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -126,9 +127,8 @@ class Saved:
         learner.rounds = int(self._dataset.attrs["rounds"])
         learner.history.extend(rounds, Rows(**history))
         learner.pending = _unpack_pending(self._problem, self._group("pending"))
-        if np.allclose(
-            self._group("coordinates")["first_draw"], _first_draw(learner.plan), 1e-9, 0
-        ):
+        stored, ours = self._group("coordinates")["probe"], _coordinates(learner.plan)
+        if stored.shape == ours.shape and np.allclose(stored, ours, rtol=1e-9, atol=0):
             learner.engine.restore(self._group("engine"))
         else:
             learner.rebuild_engine()

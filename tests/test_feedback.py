@@ -96,6 +96,14 @@ def test_less_feedback_costs_more_regret():
         assert errors_away(poorer - richer, 0) > 3
 
 
+def test_a_points_total_weighs_each_outcome():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=3), 1e-6)
+    problem = ppb.Problem(model, "y", ppb.Ball(1), feedback="sum")
+    environment = ppb.Environment(problem, {"mu": [1, 2, 3]}, rng=0)
+    assert environment.step((0.6, 0, -0.8)) == pytest.approx(-1.8, abs=1e-4)
+
+
 def test_endpoints_and_closed_roads_change_by_round():
     routes = ppb.ShortestPath(nx.cycle_graph(5))
     with pm.Model(coords={"edge": routes.labels}) as model:

@@ -31,6 +31,11 @@ def test_regret_agrees_with_the_reference(name, horizon, runs, expected, error):
     assert errors_away(final_regret(result), expected, error) < 3
 
 
+def test_regret_through_smc_agrees_with_the_reference():
+    result = quick(horizon=1000, runs=40, engine="smc", rng=0)
+    assert errors_away(final_regret(result), 28.08, 0.16) < 3
+
+
 def test_an_agent_that_forgets_misses_the_reference():
     result = quick(horizon=1000, runs=2000, discount=0.998, rng=0)
     assert errors_away(final_regret(result), 28.08, 0.16) > 3

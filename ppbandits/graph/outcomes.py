@@ -1,5 +1,6 @@
 """Draw a round's outcomes, given θ and the inputs."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from pytensor.tensor.random import basic as rv
 
 from ppbandits import dice
 from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, VectorFunction
+from ppbandits.compiled import Stream, VectorFunction, pinned
 from ppbandits.graph.forward import Sampler, outcome_sampler
 from ppbandits.graph.functions import compile_vector, flatten
 from ppbandits.graph.gaussians import parameters
@@ -44,6 +45,17 @@ class OutcomeSource:
     @cached_property
     def _sampler(self) -> Sampler:
         return outcome_sampler(self._world, compiled=True)
+
+    @cached_property
+    def _roll(self) -> Callable[..., None]:
+        numbers, slots = np.empty(0), np.empty(0, dtype=np.int64)
+        return pinned(dice.roll, 0, numbers, slots, Stream.seeded(0), numbers)
+
+    def roll(self, given: Floats, slots: Ints, stream: Stream) -> Floats:
+        """Draw `slots` from what `parameters` returned, and leave 0 in the others."""
+        outcomes = np.zeros(self._world.outcomes.size)
+        self._roll(self.kind, given, np.ascontiguousarray(slots, np.int64), stream, outcomes)
+        return outcomes
 
     def draw(self, thetas: Floats, inputs: Floats, slots: Ints, stream: Stream) -> Floats:
         """Return a row of all slots for each θ. Those outside `slots` may be left as NaN."""

@@ -137,7 +137,7 @@ class CompiledDriver:
         self.engine.restore(self._prior)
         blank = nature.real.inputs.blank
         loop.true_scores[:], self._best = nature.optimum(blank)
-        nature.real.outcome_source.parameters.into(nature.theta, blank.inputs, loop.parameters)
+        loop.parameters[:] = nature.parameters(blank.inputs)
         loop.totals[:] = loop.knowledge.tally.pulls[:] = loop.knowledge.tally.totals[:] = 0
 
     def play(self, first: int, stop: int) -> bool:

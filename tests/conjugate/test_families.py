@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import ppbandits as ppb
 from ppbandits.compiled import Stream
 from ppbandits.engines.choice import choose_plan
+from ppbandits.engines.conjugate.engine import _update_rows as update_one_by_one
 from ppbandits.engines.protocol import Rows
 from ppbandits.graph.forward import outcome_sampler
 from ppbandits.graph.functions import interpret
@@ -125,8 +126,8 @@ def test_a_million_updates_stay_accurate(case):
     engine = gaussian_agent(design, prior)._learner.engine
     slots = rng.integers(12, size=1_000_000)
     values = (design @ engine.draw())[slots] + rng.normal(size=len(slots))
-    for slot, value in zip(slots[:, None], values[:, None], strict=True):
-        engine.family.update(slot, value, value[:0], 1.0, 0)
+    ones, nothing = np.ones(len(slots)), np.empty((len(slots), 0))
+    update_one_by_one(engine.family, np.arange(len(slots) + 1), slots, values, nothing, ones)
 
     counts = np.bincount(slots)
     gain = np.linalg.solve(design @ prior @ design.T + np.diag(1 / counts), design @ prior).T
