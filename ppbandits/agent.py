@@ -91,9 +91,8 @@ class Agent:
         self, context: Any = None, available: Any = None, propensity: bool = False
     ) -> Decision:
         """Choose an action, among the `available` labels if they are given."""
-        return self._decide(None, self.problem.inputs.setting(context, available), propensity)[
-            0
-        ].decision
+        (entry,) = self._decide(None, self.problem.inputs.setting(context, available), propensity)
+        return entry.decision
 
     def choose_many(
         self, count: int, context: Any = None, available: Any = None, propensity: bool = False

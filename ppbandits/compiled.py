@@ -38,10 +38,9 @@ def pinned(function: Any, *examples: Any) -> Callable[..., Any]:
     """Return a kernel that skips Numba's choice by type, which costs 2 µs for each struct.
 
     Nothing is checked then: every call must pass exactly the types of `examples`, with arrays of
-    the same dtype, rank and layout. An example may be a Numba type.
+    the same dtype, rank and layout.
     """
-    kinds = (e if isinstance(e, types.Type) else numba.typeof(e) for e in examples)
-    return function.compile(tuple(kinds))
+    return function.compile(tuple(map(numba.typeof, examples)))
 
 
 class _CodeStore(IndexDataCacheFile):

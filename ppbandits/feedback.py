@@ -41,6 +41,7 @@ class Feedback:
         first = next(iter(by_component.values()))
         # One outcome with one number for each component: a slot is then a component.
         self.is_plain = len(by_component) == 1 and first is not None and first.ndim == 1
+        self._one_each = self.is_plain and self.kind == "semi" and not solver.points
         self.component_of = np.full(1 if self.kind == "sum" else outcomes.size, -1)
         for slots in by_component.values():
             if slots is not None and self.kind != "sum":
@@ -98,6 +99,8 @@ class Feedback:
 
     def is_complete(self, choice: Choice, slots: Ints, values: Floats) -> bool:
         """Whether nothing more of the round can arrive."""
+        if self._one_each:
+            return len(slots) == len(choice)
         if self.kind in ("sum", "function"):
             return len(slots) > 0 or self.kind == "function" or not len(self.chosen(choice))
         if self.kind == "cascade" and values.any():
@@ -147,6 +150,16 @@ class Feedback:
 
     def read(self, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
         """Check a user's outcome, and return the part of it that was seen."""
+        if (
+            self._one_each
+            and type(outcome) in _SCALARS
+            and len(choice) == 1
+            and abs(outcome) < 1e300
+        ):
+            # One arm and one number: the commonest call, and the one with the least else to do.
+            values = np.array((outcome,), float)
+            if self._first_invalid(self.limits, choice, values) < 0:
+                return choice, values
         names = self.outcomes.names
         if self.kind == "sum":
             slots, values = _TOTAL, _numbers(names[0], outcome, (1,), "the total, one number")
@@ -221,7 +234,8 @@ class Feedback:
         return np.array(list(found), dtype=np.int64), list(found.values())
 
 
-_NEVER_MISSING = {float, int, bool, np.float64, np.int64, np.bool_, np.ndarray}
+_SCALARS = {float, int, bool, np.float64, np.int64, np.bool_}
+_NEVER_MISSING = {*_SCALARS, np.ndarray}
 _NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
 
 

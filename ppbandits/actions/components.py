@@ -1,6 +1,5 @@
 """What the action sets over components share: reading an action, and calling a kernel."""
 
-import functools
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -14,6 +13,10 @@ from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.errors import ActionError
 from ppbandits.labels import Labels
+
+
+# `solve_one` for each type of oracle. A solver cannot hold it, since solvers are pickled.
+_PINNED: dict[str, Any] = {}
 
 
 class ComponentSolver(Solver):
@@ -84,7 +87,10 @@ class KernelSolver(ComponentSolver):
         scores = self.close(scores, situation)
         choice = np.empty(self.width, np.int64)
         oracle = self.kernel_for(situation)
-        count = _pinned_solve(oracle._numba_type_)(oracle, scores, stream, choice)
+        name = oracle._numba_type_.name
+        if name not in _PINNED:
+            _PINNED[name] = pinned(solve_one, oracle, np.empty(0), stream, choice)
+        count = _PINNED[name](oracle, scores, stream, choice)
         if count < 0:
             raise self.failure(scores, situation)
         return choice[:count]
@@ -102,11 +108,6 @@ class KernelSolver(ComponentSolver):
 def solve_one(oracle: Any, scores: Floats, stream: Stream, choice: Ints) -> int:
     # Through this wrapper, the method is compiled once for Python and for other kernels.
     return oracle.solve(scores, stream, choice)
-
-
-@functools.cache
-def _pinned_solve(oracle_type: Any) -> Any:
-    return pinned(solve_one, oracle_type, np.empty(0), Stream.seeded(0), np.empty(0, np.int64))
 
 
 @kernel
