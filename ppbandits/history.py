@@ -13,12 +13,9 @@ class History:
     """Rows in order of arrival, each with its round. A late part of a round is a row of its own."""
 
     def __init__(self, input_size: int) -> None:
-        self._input_size = input_size
+        self._input_size, self.length = input_size, 0
         self._rounds, self._stops, self._slots = array("q"), array("q"), array("q")
         self._values, self._inputs, self._weights = array("d"), array("d"), array("d")
-
-    def __len__(self) -> int:
-        return len(self._rounds)
 
     def append(self, round_: int, slots: Ints, values: Floats, inputs: Floats) -> None:
         self._slots.frombytes(slots.tobytes())
@@ -28,14 +25,17 @@ class History:
         self._stops.append(len(self._slots))
         self._weights.append(1.0)
         self._rounds.append(round_)
+        self.length += 1
 
     def extend(self, rounds: Ints, rows: Rows) -> None:
         stops = rows.starts[1:] + len(self._slots)
         new = rows.slots, rows.values, rows.inputs, stops, rows.weights, rounds
         for column, values in zip(self._columns(), new, strict=True):
             column.frombytes(np.asarray(values, dtype=column.typecode).tobytes())
+        self.length += len(rounds)
 
     def truncate(self, length: int) -> None:
+        self.length = length
         entries = self._stops[length - 1] if length else 0
         sizes = entries, entries, length * self._input_size, length, length, length
         for column, size in zip(self._columns(), sizes, strict=True):

@@ -175,7 +175,7 @@ class Learner:
             self.engine.checkpoint(),
             self._updates,
             self.rounds,
-            len(self.history),
+            self.history.length,
             self.pending.get(round_),
             tally,
         )
@@ -203,6 +203,6 @@ class Learner:
 
     def rebuild_engine(self) -> None:
         engine = self.plan.start(self.stream)
-        if len(self.history):
+        if self.history.length:
             engine.update_rows(self.evidence(*self.history.read()))
         self.engine = engine

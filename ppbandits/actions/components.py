@@ -14,7 +14,6 @@ from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.errors import ActionError
 from ppbandits.labels import Labels
 
-
 # `solve_one` for each type of oracle. A solver cannot hold it, since solvers are pickled.
 _PINNED: dict[str, Any] = {}
 

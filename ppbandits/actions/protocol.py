@@ -77,7 +77,7 @@ class Solver(ABC):
 
     def name(self, choice: Choice) -> Any:
         """Return the action as the user sees it."""
-        return tuple(self.labels[index] for index in choice.tolist())
+        return tuple(map(self.labels.values.__getitem__, choice.tolist()))
 
     @abstractmethod
     def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
