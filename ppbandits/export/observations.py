@@ -38,7 +38,7 @@ class Observations:
             return join_rounds(rounds, rows)
         row = np.repeat(np.arange(len(rounds)), np.diff(rows.starts))
         counts = rows.weights[row].astype(np.int64)
-        binary = (support.whole & (support.high - support.low == 1))[rows.slots]
+        binary = (support.whole & (support.high == support.low + 1))[rows.slots]
         if np.any((counts > 1) & ~binary):
             raise DataError(
                 "posterior_predictive and log_likelihood need each observation, but some were "

@@ -17,7 +17,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.arrays import Floats
-from ppbandits.compiled import VectorFunction, address_of
+from ppbandits.compiled import VectorFunction, address_of, reproducible
 
 # The PyTensor classes that appear in signatures. The library has no usable type information.
 Variable = Any
@@ -51,7 +51,10 @@ def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
     """Make a function in which a failed parameter check gives -inf, as in PyMC's samplers."""
     # Inner graphs would otherwise go through a C compiler, at seconds for each operation.
     with pytensor.config.change_flags(cxx=""), pm.Model(model=None):
-        return pm.compile(arguments, outputs, False, mode=mode, on_unused_input="ignore")
+        function = pm.compile(arguments, outputs, False, mode=mode, on_unused_input="ignore")
+    if mode is not INTERPRETED:
+        reproducible(function.vm.jit_fn)
+    return function
 
 
 def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
