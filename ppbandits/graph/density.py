@@ -15,7 +15,6 @@ from ppbandits.graph.forward import Sampler
 from ppbandits.graph.functions import Variable, compile_address, flatten, interpret
 from ppbandits.graph.links import linked_entries
 from ppbandits.graph.logp import given, localise, log_density
-from ppbandits.graph.quick_math import QUICK
 from ppbandits.graph.summaries import LISTED, largest_count, summary_logp, summary_of
 from ppbandits.graph.terms import Term
 from ppbandits.graph.world import World, substitute
@@ -163,7 +162,7 @@ class Density:
         (output,) = substitute([flatten([total, likelihood, gradient, *extras])], parts)
         examples = (np.empty(0), np.empty(0), np.empty(0), np.empty(0, dtype=np.int64))
         self.address, self._owner = compile_address(
-            [point, centring, floats, ints], output, examples, QUICK
+            [point, centring, floats, ints], output, examples
         )
 
     def _gradients(self, total: Variable) -> list[Variable]:

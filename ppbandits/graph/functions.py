@@ -18,6 +18,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.arrays import Floats
 from ppbandits.compiled import VectorFunction, address_of, reproducible
+from ppbandits.graph.quick_math import QUICK
 
 # The PyTensor classes that appear in signatures. The library has no usable type information.
 Variable = Any
@@ -65,13 +66,13 @@ def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]
 
 
 def compile_address(
-    arguments: Sequence[Variable], output: Variable, examples: tuple[Any, ...], mode: Any = "NUMBA"
+    arguments: Sequence[Variable], output: Variable, examples: tuple[Any, ...]
 ) -> tuple[int, Any]:
     """Compile a float vector for `call_address`.
 
     Returns the address, and an object that must stay alive for as long as it is used.
     """
-    function = link(arguments, pytensor.Out(output, borrow=True), mode)
+    function = link(arguments, pytensor.Out(output, borrow=True), QUICK)
     entry = inner = function.vm.jit_fn
     if not inspect.getfullargspec(inner.py_func).varargs:
         # PyTensor packs the arguments only if it can cache the graph; not with a Python operation.

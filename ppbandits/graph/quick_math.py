@@ -1,4 +1,4 @@
-"""A compilation mode in which a density's loops run on several entries at once.
+"""A compilation mode in which a model's loops run on several entries at once.
 
 Numba calls the C library for exp and log, one entry at a time, and that is most of a density's
 cost. Here they are plain arithmetic. The results agree with the library's to 2e-15.
@@ -26,6 +26,7 @@ from pytensor.scalar import basic
 from pytensor.scalar import math as special
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import SpecifyShape
 
 # Reordering would undo the steps that keep the rounding error small.
 _inlined = numba.njit(
@@ -212,9 +213,34 @@ def _use_product(graph: Any, node: Any) -> list[Any] | None:
     return [_Product()(right.T, left[0])[None]] if left.broadcastable[0] else None
 
 
+class _Shaped(SpecifyShape):
+    """The same check of a vector, without the formatted message that takes a second to compile."""
+
+
+def _shaped(vector: Any, size: Any) -> Any:
+    if len(vector) != size:
+        raise ValueError("a vector of the model has changed its length")
+    return vector
+
+
+@register_funcify_and_cache_key(_Shaped)
+def _compile_shaped(op: _Shaped, **_: Any) -> tuple[Any, str]:
+    return numba_njit(_shaped), sha256(inspect.getsource(_shaped).encode()).hexdigest()
+
+
+@node_rewriter([SpecifyShape])
+def _use_shaped(graph: Any, node: Any) -> list[Any] | None:
+    plain = type(node.op) is SpecifyShape and node.outputs[0].ndim == 1
+    return [_Shaped()(*node.inputs)] if plain else None
+
+
 # PyTensor fuses loops at position 49, after all the rewrites that recognise exp and log.
 QUICK = (
     get_mode("NUMBA")
     .excluding("local_mul_exp_to_exp_add")  # it adds an exponential to every pass of a loop
-    .register((in2out(_use_quick, _use_product), 48.95), (in2out(_inline_body), 49.05))
+    .register(
+        (in2out(_use_quick, _use_product), 48.95),
+        (in2out(_inline_body), 49.05),
+        (in2out(_use_shaped), 49.4),
+    )
 )
