@@ -100,7 +100,7 @@ def at_size(size, folder):
     for policy in [*policies, ppb.BayesUCB(), ppb.InformationDirected(), ppb.TopTwo()]:
         times[f"A round of {type(policy).__name__}"] = simulated(arms, policy)
     for name, actions in action_sets(size).items():
-        components = len(actions.component_labels() or range(size))
+        components = len(getattr(actions, "labels", range(size)))
         times[f"A round on {name}"] = simulated(counts(components, actions))
     for name, problem in {
         "full": counts(size, feedback="full"),

@@ -1,9 +1,9 @@
 """The agent: it chooses, observes, and lets its posterior be looked at."""
 
 import threading
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import xarray as xr
 
 from ppbandits import information, logs, storage
 from ppbandits.belief import Belief
+from ppbandits.checks import MAX_NUMBERS, require_count
 from ppbandits.decision import Decision, OpenRound
 from ppbandits.errors import BanditError, DataError, ModelError
 from ppbandits.export.posterior import Exporter
@@ -22,7 +23,6 @@ from ppbandits.policies import Policy, Thompson
 from ppbandits.problem import Problem, require_problem
 
 MAX_PENDING = 5_000_000
-MAX_NUMBERS = 250_000_000  # in the open decisions' scores, or in one set of draws
 
 
 class Agent:
@@ -86,6 +86,9 @@ class Agent:
             f"<Agent: {self.policy!r} on {self.problem.solver.describe()}; {self.engine} engine; "
             f"{learner.rounds:,} rounds, {len(learner.pending):,} pending>"
         )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an agent cannot be pickled or copied; use agent.save and Agent.load")
 
     def choose(
         self, context: Any = None, available: Any = None, propensity: bool = False
@@ -255,6 +258,7 @@ class Agent:
 
         Pass `rng` to give a copy choices of its own, and `policy` if it was not a built-in one.
         """
+        require_problem(problem)
         saved = storage.Saved(path, problem)
         agent = cls(problem, policy or saved.policy(), engine=saved.engine, discount=saved.discount)
         saved.restore(agent._learner, rng)
@@ -270,11 +274,6 @@ def check_setup(problem: Problem, policy: Policy, discount: float) -> None:
     if discount < 1 and policy.tally_cap not in (None, np.inf):
         raise ModelError(f"{policy!r} commits for good, so it cannot take a discount")
     policy.check(problem)
-
-
-def require_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise BanditError(f"{name} must be a whole number from 1 up, not {value!r}")
 
 
 def _same(ours: Decision, theirs: Decision) -> bool:

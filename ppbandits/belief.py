@@ -44,6 +44,11 @@ class Belief:
         self.problem, self._engine, self.setting, self.stream = problem, engine, setting, stream
         self.rounds, self.tally, self.looking = rounds, tally, looking
 
+    @property
+    def exact(self) -> bool:
+        """Whether draws come from a closed form, and so are cheap."""
+        return self._engine.exact
+
     def draw(self) -> Floats:
         """Return one θ from the posterior."""
         return self.draws(1)[0] if self.looking else self._engine.draw()

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from ppbandits.compiled import Stream
 from ppbandits.nature import make_nature, settings
 from ppbandits.problem import Problem, require_problem
 from ppbandits.truth import read_truth
@@ -24,7 +25,8 @@ class Environment:
         require_problem(problem)
         self.problem = problem
         self._nature = make_nature(problem, read_truth(problem, truth))
-        self._nature.begin(rng)
+        # An agent with the same seed takes the first two streams, and must not draw the truth.
+        self._nature.begin(Stream.spawn(rng, 3)[2].generator)
         self._steps = 0
         self._regret_comes_first = False
 

@@ -27,7 +27,7 @@ def explain(problem: "Problem") -> str:
         goals.append(f"{direction} the mean of the score {score.name}")
     if reward is not None:
         goals.append(f"maximise the mean of the reward {reward.name}")
-    by_component = (problem.feedback.component_of >= 0).any() or problem.feedback.kind == "sum"
+    by_component = problem.feedback.shows_components or problem.feedback.kind == "sum"
     lines = {
         "Components": f"{len(labels):,} ({some})",
         "Action set": problem.solver.describe(),

@@ -46,6 +46,7 @@ class Feedback:
         for slots in by_component.values():
             if slots is not None and self.kind != "sum":
                 self.component_of[slots.T] = self._everything
+        self.shows_components = bool((self.component_of >= 0).any())
         self.limits = np.column_stack([support.low, support.high, support.whole])
         if self.kind == "cascade" and not (
             self.is_plain and np.all(self.limits == (0, 1, 1)) and not solver.points
@@ -241,6 +242,8 @@ _NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
 
 def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Floats:
     try:
+        if getattr(outcome, "dtype", _TOTAL.dtype).kind in "mM":
+            raise TypeError("a time has no unit as a number")
         if type(outcome) not in _NEVER_MISSING:
             outcome = np.array(outcome, dtype=object)
             outcome = np.where(pd.isna(outcome), np.nan, outcome).tolist()

@@ -7,9 +7,13 @@ from pathlib import Path
 
 import xarray as xr
 
+from ppbandits.errors import StorageError
+
 
 def write_netcdf(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise StorageError(f"the folder {target.parent} does not exist; create it first")
     checked = {
         name: {"fletcher32": True}
         for name, v in dataset.items()

@@ -47,6 +47,13 @@ class ActionData(Struct):
                 inputs[self.position + int(choice[place])] = place
 
 
+def context_dict(context: Any) -> dict[str, Any]:
+    """Copy a mapping, or a table's row."""
+    if context is not None and not hasattr(context, "items"):
+        raise DataError(f"context must be a mapping from name to value, not {context!r}")
+    return {} if context is None else dict(context.items())
+
+
 class Inputs:
     def __init__(self, world: World, solver: Solver) -> None:
         self._layout, self._labels = world.inputs, solver.labels
@@ -68,7 +75,9 @@ class Inputs:
     def setting(self, context: Any = None, available: Any = None) -> Setting:
         if context is None and available is None and not self.names:
             return self.blank
-        context = self._checked({} if context is None else context)
+        context = self._checked(context)
+        if not context and available is None:
+            return self.blank
         inputs = self.blank.inputs.copy()
         for name in self.data_names:
             numbers = self._numbers(name, context[name])
@@ -87,9 +96,7 @@ class Inputs:
         return inputs
 
     def _checked(self, context: Any) -> dict[str, Any]:
-        if not hasattr(context, "items"):
-            raise DataError(f"context must be a mapping with the keys {list(self.names)}")
-        given = dict(context.items() if isinstance(context, Mapping) else context)
+        given = context_dict(context)
         for name in given:
             if name not in self.names and not self._open_ended:
                 raise DataError(
@@ -145,11 +152,15 @@ class Inputs:
     def _mask(self, available: Any) -> Bools:
         if isinstance(available, str) or not isinstance(available, Iterable):
             raise ActionError(f"available must list labels, such as [{available!r}]")
-        mask = np.zeros(len(self._labels), dtype=bool)
+        if isinstance(available, Mapping):
+            raise ActionError("available lists the open labels; it is not a mapping")
+        mask, available = np.zeros(len(self._labels), dtype=bool), list(available)
         for label in available:
             if isinstance(label, bool | np.bool_) and not isinstance(self._labels[0], bool):
                 raise ActionError("available lists labels, not a mask of True and False")
             mask[self._labels.find(label)] = True
+        if mask.sum() < len(available) == len(mask) and all(at in (0, 1) for at in available):
+            raise ActionError("available lists labels, not a mask of 1 and 0")
         if not mask.any():
             raise ActionError("available is empty; list at least one component")
         return mask

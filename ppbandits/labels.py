@@ -1,9 +1,10 @@
 """The components' names, and how a name that someone typed is matched to one."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from decimal import MAX_PREC, Context, Decimal, InvalidOperation
+from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 from ppbandits.errors import ActionError, ModelError
 
 _AMBIGUOUS = -1
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 
 
 class Labels:
@@ -35,24 +37,18 @@ class Labels:
     def __getitem__(self, index: int) -> Any:
         return self.values[index]
 
-    def alias(self, others: Iterable[tuple[Hashable, int]]) -> "Labels":
-        """Return these labels, with further names that `find` accepts for the given indices."""
-        labels = Labels(self.values, named=self.named)
-        labels._exact = dict(others) | self._exact
-        return labels
-
     def find(self, label: Any) -> int:
         """Return the index of `label`.
 
         An exact match wins. Then stray spaces and the spelling of a number are ignored, and then
-        letter case, as long as only one component fits.
+        letter case and a fraction's rounding error, as long as only one component fits.
         """
         try:
             return self._exact[label]
         except (KeyError, TypeError):
-            spelling = _spelling(label)
+            spelling, folded = _spellings(label)
         by_spelling, by_folded = self._typed
-        index = by_spelling.get(spelling, by_folded.get(spelling.casefold()))
+        index = by_spelling.get(spelling, by_folded.get(folded))
         if index == _AMBIGUOUS:
             raise ActionError(f"{_plain(label)!r} fits several components; spell it exactly")
         if index is None:
@@ -69,8 +65,7 @@ class Labels:
         by_spelling: dict[str, int] = {}
         by_folded: dict[str, int] = {}
         for value, index in self._exact.items():
-            spelling = _spelling(value)
-            for table, key in (by_spelling, spelling), (by_folded, spelling.casefold()):
+            for table, key in zip((by_spelling, by_folded), _spellings(value), strict=True):
                 if table.setdefault(key, index) != index:
                     table[key] = _AMBIGUOUS
         return by_spelling, by_folded
@@ -90,11 +85,13 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, list | tuple | np.ndarray) else value
 
 
-def _spelling(label: Any) -> str:
-    text = " ".join(unicodedata.normalize("NFC", str(_plain(label))).split())
-    try:
-        number = Decimal(text)
-    except InvalidOperation:
-        return text
+def _spellings(label: Any) -> tuple[str, str]:
+    """Return a label's text without what nobody means by it, and a still looser form."""
+    label = pd.Timestamp(label) if isinstance(label, np.datetime64) else _plain(label)
+    text = " ".join(unicodedata.normalize("NFC", str(label)).split()).removesuffix(" 00:00:00")
+    if not _NUMBER.fullmatch(text):
+        return text, text.casefold()
     # Decimal, since a float would take two long identifiers for the same number.
-    return str(number.normalize(Context(prec=MAX_PREC))) if number.is_finite() else text
+    number = Decimal(text).normalize(Context(prec=MAX_PREC))
+    rounded = number.normalize(Context(prec=12)) if isinstance(label, float) else number
+    return str(number), str(number if number == number.to_integral_value() else rounded)

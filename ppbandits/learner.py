@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.actions.protocol import Situation
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream
@@ -15,7 +14,7 @@ from ppbandits.history import History, join_rounds, select
 from ppbandits.inputs import Setting
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.problem import Problem
-from ppbandits.tally import Tally, realised_scores
+from ppbandits.tally import Tally, add_rows, realised_scores
 from ppbandits.trial import try_round
 
 
@@ -70,7 +69,9 @@ class Learner:
     def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
         problem, (scores, choice) = self.problem, pick
         choice = np.asarray(choice, problem.objective.choice_type)
-        decision = Decision(round_, problem.solver.name(choice), scores, setting.situation.context)
+        decision = Decision(
+            round_, problem.solver.name(choice), scores, setting.situation.context or {}
+        )
         inputs = problem.inputs.with_action(setting.inputs, choice)
         self.pending[round_] = entry = OpenRound(decision, choice, inputs)
         return entry
@@ -98,14 +99,15 @@ class Learner:
 
     def reopen(self, decision: Decision) -> OpenRound | None:
         """Find a round again for a late part. Only a feedback function leaves its size unknown."""
-        if self.problem.feedback.kind != "function":
+        problem = self.problem
+        if problem.feedback.kind != "function" or not 0 <= decision.id < self.rounds:
             return None
         rounds, rows = self.history.read()
         rows = select(rows, rounds == decision.id)
-        if not len(rows.slots):
-            return None
-        choice = self.problem.solver.parse(decision.action, Situation(decision.context))
-        return OpenRound(decision, choice, rows.inputs[0], rows.slots, rows.values)
+        setting = problem.inputs.setting(decision.context)
+        choice = problem.solver.parse(decision.action, setting.situation)
+        inputs = problem.inputs.with_action(setting.inputs, choice)
+        return OpenRound(decision, choice, inputs, rows.slots, rows.values)
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:
         """Take in new rounds in bulk. `rounds` counts from 0."""
@@ -123,14 +125,10 @@ class Learner:
 
     def count_rows(self, rounds: Ints, rows: Rows) -> None:
         """Add rows of the history to the tally."""
-        if self.tally is None:
-            return
-        if self._coupled:
-            rounds, rows = join_rounds(rounds, rows)
-        for row, weight in enumerate(self._aged(rounds, rows).tolist()):
-            part = slice(rows.starts[row], rows.starts[row + 1])
-            seen = rows.slots[part], rows.values[part], rows.inputs[row]
-            self.tally.add(*realised_scores(self.problem, *seen), weight)
+        if self.tally is not None:
+            add_rows(
+                self.tally, self.problem, rounds, rows._replace(weights=self._aged(rounds, rows))
+            )
 
     def _advance(self, rounds: int) -> None:
         """Begin `rounds` new rounds, which ages all that was seen."""

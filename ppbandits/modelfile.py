@@ -36,6 +36,8 @@ def load(path: Path, settings: Mapping[str, str]) -> tuple[Problem, dict[str, An
         )
     if not isinstance(problem, Problem):
         raise ModelError(f"problem() in {path} returned {type(problem).__name__}, not a Problem")
+    if not isinstance(options, Mapping):
+        raise ModelError(f"simulation() in {path} must return a mapping of arguments for simulate")
     return problem, dict(options)
 
 

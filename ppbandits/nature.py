@@ -10,7 +10,7 @@ from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream, kernel
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.densities import determined_by_theta, evaluate_each
-from ppbandits.inputs import Setting
+from ppbandits.inputs import Setting, context_dict
 from ppbandits.problem import Problem
 from ppbandits.truth import ModelTruth, TableTruth, Truth
 
@@ -50,8 +50,8 @@ class Nature(ABC):
 
     def _realised(self, theta: Floats, outcomes: Floats, choice: Choice, setting: Setting) -> float:
         objective = self.real.objective
-        payoff = objective.reward or objective.score
-        if payoff is None or not payoff.is_realised:
+        payoff = objective.payoff
+        if not payoff.is_realised:
             return np.nan
         if payoff is objective.score and payoff.is_outcome and self.real.feedback.is_plain:
             return objective.worth_of(outcomes, choice)
@@ -65,8 +65,7 @@ class ModelNature(Nature):
         super().__init__(problem)
         self.real, self._truth = truth.real, truth
         objective = truth.real.objective
-        payoff = objective.reward or objective.score
-        assert payoff is not None
+        payoff = objective.payoff
         self.draws_only_shown = (
             problem.feedback.is_plain
             and problem.feedback.kind != "function"
@@ -210,7 +209,7 @@ def settings(nature: Nature, context: Any, available: Any) -> tuple[Setting, Set
         return setting, setting
 
     def without(names: set[str]) -> Any:
-        return {name: value for name, value in (context or {}).items() if name not in names} or None
+        return {name: value for name, value in context_dict(context).items() if name not in names}
 
     available = None if available is None else list(available)
     only_real, only_ours = set(real.names) - set(ours.names), set(ours.names) - set(real.names)

@@ -8,13 +8,13 @@ import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Solver
 from ppbandits.arrays import Floats
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, pinned, struct
 from ppbandits.errors import ModelError
 from ppbandits.graph.payoff import Payoff
 from ppbandits.inputs import ActionData, Inputs, Setting
 
 MAX_SEARCHED = 100_000
-_CELLS_AT_ONCE = 4_000_000
 
 
 @struct
@@ -58,6 +58,9 @@ class Objective:
         cascade: bool,
     ) -> None:
         self.solver, self.score, self.reward, self._inputs = solver, score, reward, inputs
+        payoff = reward or score
+        assert payoff is not None
+        self.payoff = payoff
         self.worth = Worth(-1.0 if solver.minimize else 1.0, solver.points, cascade)
         self.choice_type = np.float64 if solver.points else np.int64
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
@@ -113,7 +116,7 @@ class Objective:
         if self.score is not None:
             return self.solve_many(self.scores(thetas, setting), stream, setting)
         choices = self.candidates(setting)
-        step = max(1, _CELLS_AT_ONCE // len(choices))
+        step = max(1, CELLS_AT_ONCE // len(choices))
         winners = [
             random_argmax(self.values(thetas[at : at + step], choices, setting), stream)
             for at in range(0, len(thetas), step)

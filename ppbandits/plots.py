@@ -13,6 +13,7 @@ import xarray as xr
 from ppbandits.actions.edges import GraphSet
 from ppbandits.agent import Agent
 from ppbandits.errors import BanditError
+from ppbandits.inputs import context_dict
 from ppbandits.simulation.results import require_variable, with_all_dims
 
 SIZE = (7, 4.4)
@@ -81,10 +82,15 @@ def plot_graph(
     """
     from matplotlib.collections import LineCollection
 
+    if not isinstance(agent, Agent):
+        raise BanditError(f"plot_graph takes an Agent, not {type(agent).__name__}")
     problem, actions = agent.problem, agent.problem.actions
     if not isinstance(actions, GraphSet):
         raise BanditError("plot_graph needs an action set on a graph, such as ShortestPath")
     places = _positions(actions.graph) if positions is None else positions
+    for node in actions.nodes:
+        if node not in places:
+            raise BanditError(f"positions lacks the node {node!r}")
     by_component = agent.component_probabilities(context, available).to_numpy()
     chances = by_component[[problem.labels.find(edge) for edge in actions.edges]]
     order = np.argsort(chances)
@@ -104,7 +110,7 @@ def plot_graph(
     ax.add_collection(lines)
     for role, marker in ("source", "o"), ("target", "*"):
         node = getattr(actions, role, None)
-        if (node := (context or {}).get(role) if node is None else node) is not None:
+        if (node := context_dict(context).get(role) if node is None else node) is not None:
             point = places[actions.nodes[actions.find_node(node, role)]]
             ax.plot(*point, marker, color="crimson", markersize=10, label=role, gid=_LEGEND)
     ax.autoscale()

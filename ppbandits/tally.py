@@ -1,11 +1,14 @@
 """Each component's pulls and total realised score, for policies that use sample means."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ppbandits.arrays import Bools, Floats, Ints
 from ppbandits.compiled import Struct, kernel, struct
+from ppbandits.engines.protocol import Rows
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
@@ -31,6 +34,45 @@ class Tally(Struct):
         for component in range(len(self.pulls)):
             self.pulls[component] *= factor
             self.totals[component] *= factor
+
+
+def add_rows(tally: Tally, problem: "Problem", rounds: Ints, rows: Rows) -> None:
+    """A round's pulls have no order, so the cap keeps a share of their total."""
+    score = problem.objective.score
+    row, components, scores = (
+        np.repeat(np.arange(len(rounds)), np.diff(rows.starts)),
+        rows.slots,
+        rows.values,
+    )
+    if not (problem.feedback.is_plain and score and score.is_outcome) and len(rounds):
+        row, components, scores = map(
+            np.concatenate, zip(*_settle(problem, rounds, rows), strict=True)
+        )
+    pull, keys = pd.factorize(rounds[row] * len(tally.pulls) + components)
+    weights, totals = (
+        np.bincount(pull, rows.weights[row] * part, len(keys)) for part in (1, scores)
+    )
+    _add_each(tally, keys % len(tally.pulls), totals / weights.clip(1e-300), 1.0 * weights)
+
+
+@kernel
+def _add_each(tally: Tally, components: Ints, scores: Floats, weights: Floats) -> None:
+    for at in range(len(weights)):
+        tally.add(components[at : at + 1], scores[at : at + 1], weights[at])
+
+
+def _settle(problem: "Problem", rounds: Ints, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Yield the scores that each row settles, together with the earlier parts of its round."""
+    earlier: dict[Any, tuple[Ints, Floats]] = {}
+    for row, round_ in enumerate(rounds.tolist()):
+        _, slots, values, (inputs,), _ = rows.between(row, row + 1)
+        key, known = (round_, inputs.tobytes()), 0
+        if key in earlier and not np.isin(slots, earlier[key][0]).any():
+            known = len(earlier[key][0])
+            slots, values = np.append(earlier[key][0], slots), np.append(earlier[key][1], values)
+        earlier[key] = slots, values
+        components, scores = realised_scores(problem, slots, values, inputs, known)
+        yield np.full(len(scores), row), components, scores
 
 
 def realised_scores(

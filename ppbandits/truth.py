@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
-from ppbandits.errors import BanditError, DataError, ModelError
+from ppbandits.errors import ActionError, BanditError, DataError, ModelError
 from ppbandits.graph.forward import outcome_sampler
 from ppbandits.graph.roles import intervene, require_names
 from ppbandits.labels import is_labelled
@@ -81,6 +82,7 @@ def _fixed_variables(problem: Problem, truth: Mapping[str, Any]) -> ModelTruth:
 def _true_value(problem: Problem, name: str, value: Any) -> Any:
     variable = problem.world.model[name]
     shape = problem.world.shape_of(variable)
+    value = value.to_pandas() if isinstance(value, xr.DataArray) and value.ndim == 1 else value
     if shape == (len(problem.labels),) and is_labelled(value, problem.labels):
         by_index = {problem.labels.find(label): entry for label, entry in value.items()}
         value = [by_index.get(index, np.nan) for index in range(shape[0])]
@@ -102,8 +104,8 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
         raise ModelError(f"the truth lacks one of the problem's components: {error}") from None
     if len(set(components)) != len(real.labels):
         raise ModelError("the truth has components that the problem lacks; labels must match")
-    kinds = [(type(p.actions), p.solver.width, p.solver.minimize) for p in (problem, real)]
-    if kinds[0] != kinds[1]:
+    kinds = [(type(p.actions), p.solver.describe(), p.solver.minimize) for p in (problem, real)]
+    if kinds[0] != kinds[1] or not (_allows(real, problem) and _allows(problem, real)):
         raise ModelError("the truth must have the same action set and direction as the problem")
     ours, theirs = problem.world.outcomes, real.world.outcomes
     names = theirs.names if len(ours.names) == len(theirs.names) == 1 else ours.names
@@ -122,6 +124,24 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
     return ModelTruth(real, components=components, slots=slots)
 
 
+def _allows(judge: Problem, problem: Problem) -> bool:
+    """Whether some of `problem`'s best actions under its prior are also actions of `judge`."""
+    if problem.inputs.names or judge.solver.context_names or problem.solver.reads_any_context:
+        return True
+    stream, objective = Stream.seeded(0), problem.objective
+    rows = objective.best_many(problem.draw_prior(8, stream), stream, problem.inputs.blank)
+    order = [problem.labels.find(label) for label in judge.labels]
+    try:
+        for row in rows:
+            point = problem.solver.points
+            judge.solver.parse(
+                row[order] if point else problem.solver.name(objective.unpadded(row))
+            )
+    except ActionError:
+        return False
+    return True
+
+
 def _table(problem: Problem, table: Any) -> TableTruth:
     feedback, labels, objective = problem.feedback, problem.labels, problem.objective
     if not isinstance(table, pd.DataFrame) and np.array(table, dtype=object).ndim != 2:
@@ -129,8 +149,8 @@ def _table(problem: Problem, table: Any) -> TableTruth:
             "truth must be None, a mapping from variable to value, a Problem, or a table with a "
             "row for each round and a column for each component"
         )
-    payoff = objective.reward or objective.score
-    if not feedback.is_plain or payoff is None or not payoff.is_seen:
+    payoff = objective.payoff
+    if not feedback.is_plain or not payoff.is_seen:
         raise ModelError(
             "a table as truth needs one outcome for each component, and a score or reward that "
             "follows from the outcomes alone"

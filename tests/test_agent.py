@@ -267,3 +267,16 @@ def test_threads_lose_nothing(engine):
         sys.setswitchinterval(interval)
     assert sorted(ids) == sorted(agent.history["round"]) == list(range(400))
     assert not agent.pending
+
+
+@pytest.mark.parametrize("available", [[0] * 5 + [1] * 5, {0: True, 1: False}])
+def test_a_mask_is_not_read_as_labels(available):
+    with pytest.raises(ppb.ActionError, match="available lists"):
+        ppb.Agent(zoo("bernoulli")).choose(available=available)
+
+
+def test_a_duration_and_a_bad_seed_are_named():
+    with pytest.raises(ppb.DataError, match="must be numbers"):
+        ppb.Agent(zoo("gaussian")).observe(0, np.array([90], "m8[ns]"))
+    with pytest.raises(ppb.BanditError, match="rng must be"):
+        ppb.Agent(zoo("gaussian"), rng="one")

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import ppbandits as ppb
@@ -95,3 +96,31 @@ def test_dice_have_the_right_mean_and_variance(kind, parameters, law):
     dice.roll(kind, tiled, np.arange(len(values)), Stream.seeded(0), values)
     assert errors_away(values, law.mean()) < 4
     assert errors_away((values - law.mean()) ** 2, law.var()) < 4
+
+
+def test_an_agent_with_the_same_seed_does_not_know_the_truth():
+    problem = zoo("gaussian")
+    best = [
+        ppb.Environment(problem, rng=seed).regret(ppb.Agent(problem, rng=seed).choose()) == 0
+        for seed in range(200)
+    ]
+    assert errors_away(best, 1 / 10) < 4
+
+
+def test_a_data_array_is_matched_by_label(problem):
+    truth = {"z": xr.DataArray([0.0, 3, 1], {"arm": ["c", "a", "b"]})}
+    assert ppb.Environment(problem, truth).truth["z"].tolist() == [3, 1, 0]
+
+
+def test_the_real_world_must_have_the_same_actions(problem):
+    ours, same, other = (
+        ppb.Problem(problem.world.model, "y", ppb.Subsets(listed))
+        for listed in ([("a",), ("c",)], [("c",), ("a",)], [("a",), ("b",)])
+    )
+    assert ppb.Environment(ours, same).regret(("c",)) == 0
+    with pytest.raises(ppb.ModelError, match="same action set"):
+        ppb.Environment(ours, other)
+
+
+def test_an_empty_context_is_no_context(problem):
+    assert ppb.Environment(problem, [[1, 0, 0], [0, 1, 0], [0, 1, 0]]).regret("b", {}) == 0

@@ -132,3 +132,14 @@ def test_an_oracle_gets_the_context_that_it_names():
 
     problem = ppb.Problem(zoo("bernoulli").world.model, "success", ppb.Oracle(best_or_forced))
     assert ppb.Agent(problem).choose({"force": 6}).action == (6,)
+
+
+def test_a_rule_takes_an_outcome_that_was_first_reported_as_unseen():
+    problem = ppb.Problem(
+        zoo("bernoulli").world.model, "success", feedback=lambda chosen, _: chosen
+    )
+    agent = ppb.Agent(problem, rng=0)
+    decision = agent.choose()
+    agent.observe(decision, {decision.action: np.nan})
+    agent.observe(decision, {decision.action: 1})
+    assert agent.history["outcome"].tolist() == [1]

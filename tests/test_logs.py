@@ -12,10 +12,10 @@ from tests.conjugate.closed_forms import gaussian_moments
 from tests.helpers import draws, errors_away, model_file, seeded, shared_file, zoo
 
 
-def clicks(labels, alpha=1, beta=1):
+def clicks(labels, alpha=1, beta=1, **options):
     with pm.Model(coords={"arm": labels}) as model:
         pm.Bernoulli("click", pm.Beta("p", alpha, beta, dims="arm"), dims="arm")
-    return ppb.Problem(model, "click")
+    return ppb.Problem(model, "click", **options)
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,76 @@ def test_history_carries_over_to_more_arms_and_another_prior(pages):
     assert counts(new).tolist() == [[0, 0], [1, 0], [3, 7]]
 
 
+def test_history_names_actions_and_contexts_by_their_labels():
+    def problem(arms, features):
+        with pm.Model(coords={"arm": list(arms), "feature": features}) as model:
+            shift = pm.Data("x", np.zeros(2), dims="feature") @ pm.Normal("w", dims="feature")
+            pm.Normal("y", pm.Normal("mu", dims="arm") + shift, dims="arm")
+        return ppb.Problem(model, "y", ppb.TopM(2), feedback="sum", context="x")
+
+    old, new = ppb.Agent(problem("abc", ["p", "q"])), ppb.Agent(problem("dcba", ["q", "p"]))
+    old.observe(("a", "b"), 6.0, {"x": [1, 0]})
+    new.observe_log(pd.read_csv(io.StringIO(old.history.to_csv())))
+    assert new._learner.history.read()[1].inputs.tolist() == [[0, 1, 0, 0, 1, 1]]
+    with pytest.raises(ppb.DataError, match=r"'action\[d\]' names no component"):
+        old.observe_log(new.history)
+
+
+@pytest.mark.parametrize("shown", [2, 8])
+def test_a_cascades_totals_survive_the_round_trip(shown):
+    problem = clicks(list("abc"), actions=ppb.Ranking(2), feedback="cascade")
+    first = logged(problem, f"arm,click,n\na,1,{shown}\nb,1,{shown}\nc,1,1\n", count="n")
+    second = logged(problem, first.history.to_csv())
+    assert counts(second).tolist() == [[1, shown - 1], [1, shown - 1], [1, 0]]
+    with pytest.raises(ppb.DataError, match="each ranking a round of its own"):
+        logged(problem, "day,arm,click\n1,a,1\n1,b,0\n1,a,1\n", round="day")
+
+
+def test_a_column_of_counts_is_never_ignored(pages):
+    with pytest.raises(ppb.DataError, match="pass count='Count'"):
+        logged(pages, "arm,click,Count\nshop,1,50\n")
+
+
+@pytest.mark.parametrize(
+    "labels", [np.linspace(0.1, 2, 20), pd.date_range("2024-01-01", periods=3), ["5e1234567", "x"]]
+)
+def test_labels_survive_a_csv_file(labels):
+    agent = ppb.Agent(clicks(labels))
+    for label in agent.problem.components:
+        agent.observe(label, 1)
+    text = agent.history.to_csv(float_format="%.10g")
+    assert counts(logged(agent.problem, text)).tolist() == [[1, 0]] * len(labels)
+
+
+def test_an_underscore_is_no_part_of_a_number():
+    with pytest.raises(ppb.DataError, match="unknown component '1_12'"):
+        logged(clicks(["11_2", "3_4"]), "arm,click\n1_12,1\n")
+
+
+@pytest.mark.parametrize("policy", [ppb.ExploreThenCommit(10), ppb.UCB()], ids=repr)
+def test_sample_means_follow_from_totals(policy):
+    agent, pulls = ppb.Agent(clicks(list("abc")), policy), np.array([100, 200, 100])
+    agent.observe_log(
+        pd.DataFrame({"arm": list("abc"), "click": [80, 5, 10], "n": pulls}), count="n"
+    )
+    bonus = np.sqrt(getattr(policy, "c", 0) * np.log(401) / pulls)
+    assert agent.choose().scores == pytest.approx(np.add([0.8, 0.025, 0.1], bonus))
+
+
+def test_sample_means_join_a_rounds_late_parts():
+    with pm.Model() as model:
+        click = pm.Bernoulli("click", pm.Beta("p", 1, 1, shape=2))
+        pm.Deterministic("gain", click * pm.LogNormal("spend", pm.Normal("mu", shape=2)))
+    problem = ppb.Problem(model, ["click", "spend"], score="gain")
+    first, second = (ppb.Agent(problem, ppb.UCB(c=0), rng=0) for _ in range(2))
+    for _ in range(2):
+        decision = first.choose()
+        first.observe(decision, {"click": 1})
+        first.observe(decision, {"spend": 3.0})
+    second.observe_log(first.history)
+    assert second.choose().scores.tolist() == [3, 3]
+
+
 def test_a_round_lists_the_action_behind_a_total():
     problem = zoo("projects", feedback="sum")
     called, cells = ppb.Agent(problem), ppb.Agent(problem)
@@ -133,6 +203,12 @@ def test_a_round_lists_the_action_behind_a_total():
         problem, "day,project,profit\nx,1,3\nx,4,3\nx,2,3\ny,0,\ny,1,-1\ny,2,\n", round="day"
     )
     pd.testing.assert_frame_equal(cells.history, called.history)
+    dated = ppb.Agent(problem)
+    dated.observe_log(
+        pd.DataFrame({"project": [(1, 4, 2), (0, 1, 2)], "profit": [3, -1], "day": [1, 2]}),
+        round="day",
+    )
+    pd.testing.assert_frame_equal(dated.history, called.history)
     pd.testing.assert_frame_equal(lines.history, called.history)
 
 

@@ -5,6 +5,8 @@ import sqlite3
 
 import joblib
 import numpy as np
+import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 
@@ -196,3 +198,31 @@ def test_dask_gives_the_same_result_when_a_worker_is_killed(tmp_path):
         spread = quick(n_jobs=-1, **options)
     xr.testing.assert_identical(spread, quick(**options))
     assert (tmp_path / "killed").exists()
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda k: {"feedback": lambda chosen, _: (chosen + k) % 10},
+        lambda k: {"actions": ppb.Oracle(lambda scores: scores.argsort()[-k:])},
+    ],
+    ids=["feedback", "oracle"],
+)
+def test_a_folder_knows_the_users_functions_by_their_answers(part, tmp_path):
+    def play(k, runs):
+        problem = ppb.Problem(zoo("bernoulli").world.model, "success", **part(k))
+        return ppb.simulate(problem, horizon=3, runs=runs, measures=(), resume=tmp_path, rng=0)
+
+    assert play(1, 1)["regret"].equals(play(1, 2)["regret"][:, :1])
+    with pytest.raises(ppb.StorageError, match="oracle or feedback function"):
+        play(2, 2)
+
+
+def test_contexts_may_be_a_tables_rows():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("slope", shape=2) * pm.Data("x", 0.0))
+    problem, table = ppb.Problem(model, "y", context="x"), pd.DataFrame({"x": [2.0]})
+    result = ppb.simulate(problem, horizon=2, contexts=lambda rng: table.iloc[0], rng=0)
+    assert result.attrs["context"] == '{"x": 2.0}'
+    with pytest.raises(ppb.DataError, match=r"function of \(rng\)"):
+        ppb.simulate(problem, horizon=2, contexts=lambda round_, rng: table.iloc[0])

@@ -47,9 +47,6 @@ class GraphSet(ActionSet):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {len(self.nodes):,} nodes and {len(self.edges):,} edges>"
 
-    def component_labels(self) -> tuple[Hashable, ...]:
-        return self.labels
-
     def attribute(self, name: str) -> Floats:
         """Return each edge's attribute `name` as a float, also where it is stored as text."""
         values = np.empty(len(self.edges))

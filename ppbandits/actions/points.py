@@ -21,10 +21,7 @@ SLACK = 1e-6
 
 
 class PointSolver(Solver):
-    """`resolution` is the grid to which A* is rounded for entropy; None where optima repeat."""
-
     points = True
-    resolution: float | None = None
 
     def __init__(self, labels: Labels, minimize: bool) -> None:
         self.labels, self.minimize, self.width = labels, minimize, len(labels)

@@ -1,7 +1,7 @@
 """What every action set offers. The signatures are provisional."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -56,6 +56,7 @@ class Solver(ABC):
     ordered = False
     context_names: tuple[str, ...] = ()
     kernel: Any = None
+    resolution: float | None = None  # the grid to which A* is rounded, if optima never repeat
     ranks = False  # only the order of the scores decides the answer
     needs_nonnegative = False  # a negative cost can leave the problem with no answer
     reads_any_context = False  # the context may hold entries that the model does not name
@@ -108,7 +109,3 @@ class ActionSet(ABC):
     @abstractmethod
     def bind(self, labels: Labels, minimize: bool) -> Solver:
         """Check the set against the model's components, and raise `ActionError` if they clash."""
-
-    def component_labels(self) -> tuple[Hashable, ...] | None:
-        """Return the components' labels if the set itself defines them, as a graph does."""
-        return None

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import chain, combinations, permutations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.ordering import ROUNDING, cheapest, heap_replace, sort_by_cost
 from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Situation, Solver
 from ppbandits.arrays import Floats, Ints
+from ppbandits.checks import require_count
 from ppbandits.compiled import Stream, Struct, kernel, struct
 from ppbandits.errors import ActionError
 from ppbandits.labels import Labels
@@ -33,7 +33,7 @@ class TopM(ActionSet):
     at_most: bool = False
 
     def __post_init__(self) -> None:
-        _check_size(self.m)
+        require_count("m", self.m, ActionError)
 
     def bind(self, labels: Labels, minimize: bool) -> Solver:
         return TopSolver(labels, minimize, int(self.m), bool(self.at_most))
@@ -46,15 +46,10 @@ class Ranking(ActionSet):
     m: int
 
     def __post_init__(self) -> None:
-        _check_size(self.m)
+        require_count("m", self.m, ActionError)
 
     def bind(self, labels: Labels, minimize: bool) -> Solver:
         return RankingSolver(labels, minimize, int(self.m))
-
-
-def _check_size(m: Any) -> None:
-    if isinstance(m, bool) or not isinstance(m, Integral) or m < 1:
-        raise ActionError(f"m must be a whole number of at least 1, not {m!r}")
 
 
 @struct

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppbandits.checks import generator_of
 from ppbandits.compiled.structs import Struct, struct
 
 
@@ -30,7 +31,7 @@ class Stream(Struct):
     @staticmethod
     def reseed(rng: Any, streams: Sequence["Stream"]) -> None:
         """Put existing streams where `spawn` would start new ones."""
-        seeds = np.random.default_rng(rng).integers(2**64, size=(len(streams), 4), dtype=np.uint64)
+        seeds = generator_of(rng).integers(2**64, size=(len(streams), 4), dtype=np.uint64)
         for stream, words in zip(streams, seeds, strict=True):
             stream.memory[:] = words.tobytes() + bytes(8)
 
@@ -47,8 +48,8 @@ class Stream(Struct):
         return np.concatenate([state["state"]["state"], spare])
 
     def reset(self, words: Any) -> None:
-        """Continue from what `words` returned, or start from any four random words."""
-        has_spare, spare = words[4:] if len(words) > 4 else (0, 0)
+        """Continue from what `words` returned."""
+        has_spare, spare = words[4:]
         self.generator.bit_generator.state = {
             "bit_generator": "SFC64",
             "state": {"state": words[:4]},

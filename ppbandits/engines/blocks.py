@@ -20,6 +20,7 @@ class Block(NamedTuple):
 class Blocks(Engine):
     def __init__(self, blocks: Sequence[Block], size: int) -> None:
         self._blocks, self._size = blocks, size
+        self.exact = all(block.engine.exact for block in blocks)
 
     def _assemble(self, parts: Sequence[Floats], leading: tuple[int, ...]) -> Floats:
         theta = np.empty((*leading, self._size))

@@ -54,6 +54,8 @@ class Draws:
 class Engine(ABC):
     """A posterior over the flat vector θ of a `World`. Callers validate what they pass in."""
 
+    exact = False  # whether its draws are exact, and so cheap
+
     @abstractmethod
     def draw(self) -> Floats:
         """Return a new array with one draw, as good as independent of the earlier ones."""

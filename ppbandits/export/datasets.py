@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ppbandits.errors import BanditError
-
-MAX_NUMBERS = 250_000_000
 SAMPLE = ("chain", "draw")
 
 
@@ -22,11 +19,6 @@ def storable(labels: Sequence[Any]) -> Any:
             return values
     texts = [str(label) for label in labels]
     return np.array(texts if len(set(texts)) == len(texts) else [repr(label) for label in labels])
-
-
-def require_room(numbers: float, what: str) -> None:
-    if numbers > MAX_NUMBERS:
-        raise BanditError(f"{what} would take {numbers:,.0f} numbers; the limit is {MAX_NUMBERS:,}")
 
 
 def sampled(variables: Mapping[str, Any], shape: Sequence[int]) -> xr.Dataset:

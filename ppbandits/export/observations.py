@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from ppbandits.arrays import Floats, Ints
+from ppbandits.checks import require_room
 from ppbandits.engines.protocol import Rows
 from ppbandits.errors import DataError
-from ppbandits.export.datasets import SAMPLE, require_room, sampled, storable
+from ppbandits.export.datasets import SAMPLE, sampled, storable
 from ppbandits.history import join_rounds
 from ppbandits.learner import Learner
 

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ppbandits.arrays import Floats
-from ppbandits.export.datasets import SAMPLE, require_room, sampled, storable
+from ppbandits.checks import require_room
+from ppbandits.export.datasets import SAMPLE, sampled, storable
 from ppbandits.export.observations import Observations
 from ppbandits.graph.densities import determined_by_theta, evaluate_each
 from ppbandits.learner import Learner

@@ -36,6 +36,12 @@ def same_mean(
     return all(np.allclose(ours, theirs, rtol=1e-9, atol=0) for ours, theirs in halves)
 
 
+def total(world: World, score: str) -> Variable:
+    """Return the action times the scores, in the shape of the world's only outcome."""
+    (outcome,) = world.outcomes.variables
+    return (world.model["action"] @ world.model[score]).reshape(world.shape_of(outcome))
+
+
 def slopes(world: World, payoff: Variable) -> Floats | None:
     """Return `s` if the payoff is `s * outcome + constant`, entry by entry."""
     outcome, *others = world.outcomes.variables

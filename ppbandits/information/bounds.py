@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ppbandits.actions.points import BallSolver
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.checks import require_positive
 from ppbandits.compiled import Stream
 from ppbandits.errors import BanditError
 from ppbandits.information.estimate import REACH, standard_error
@@ -64,12 +64,6 @@ class Bound:
         parts = "" if self.gamma is None else f", Γ = {self.gamma:.4g}, H₀ = {self.entropy:.4g}"
         head = f"<{self.label}: {self.value:.5g} after {self.horizon:,} rounds{parts}. It assumes"
         return "\n  - ".join([head, *self.assumptions]) + ">"
-
-
-def require_positive(name: str, value: Any, *, whole: bool = False) -> None:
-    number = isinstance(value, Real) and not isinstance(value, bool)
-    if not number or not 0 < value < math.inf or (whole and value % 1):
-        raise BanditError(f"{name} must be a positive {'whole ' * whole}number, not {value!r}")
 
 
 class _Factor(NamedTuple):

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import rel_entr
 
 from ppbandits.arrays import Floats
+from ppbandits.checks import require_positive
 from ppbandits.errors import BanditError
-from ppbandits.information.bounds import Bound, require_positive
+from ppbandits.information.bounds import Bound
 
 _UNIT = "rewards lie in [0, 1]"
 _UCB_CONSTANT = 1 + math.pi**2 / 3

@@ -173,7 +173,7 @@ def _bracket(
     errors = np.array([design.error(*margins) for margins in zip(by_draw, by_trial, strict=True)])
     best = 1 + int(means[1:].argmax())
     high = means[0] + REACH * errors[0] + design.weights @ crowding
-    if getattr(belief.problem.solver, "resolution", None) is None:
+    if belief.problem.solver.resolution is None:
         entropy = entropy_of_optima(belief, sample.optima)
         counts = np.bincount(sample.optima.which[sample.judged])
         uncounted = max(entropy.high - special.entr(counts / sample.half).sum(), 0.0)

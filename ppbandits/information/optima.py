@@ -13,11 +13,11 @@ from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import USUAL, Solver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import kernel
 from ppbandits.errors import BanditError
 from ppbandits.objective import Worth
 
-CELLS_AT_ONCE = 4_000_000
 _MAX_CELLS = 100_000_000
 _CELLS_BY_DEFAULT = 800_000
 _FEWEST, _SAMPLED, _MOST = 1_000, 2_000, 50_000
@@ -67,7 +67,7 @@ def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:
 
 def rounded(belief: Belief, rows: Any) -> Any:
     """Round points to the set's grid, if it has one because its optima never repeat."""
-    step = getattr(belief.problem.solver, "resolution", None)
+    step = belief.problem.solver.resolution
     return rows if step is None else np.round(rows / step) * step
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppbandits.belief import Belief
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.information.optima import Optima, batches, own_values
 from ppbandits.information.optimal import arm_probabilities
 
@@ -48,7 +49,7 @@ def _candidates(belief: Belief, draws: int | None) -> Any:
     for thetas, _ in batches(belief, draws):
         count += len(thetas)
         if listed is not None:
-            for part in np.array_split(thetas, 1 + len(thetas) * len(listed) // 4_000_000):
+            for part in np.array_split(thetas, 1 + len(thetas) * len(listed) // CELLS_AT_ONCE):
                 totals = totals + belief.values(part, listed).sum(axis=0)
             continue
         totals = totals + belief.scores(thetas).sum(axis=0)

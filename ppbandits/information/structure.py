@@ -25,15 +25,13 @@ class Structure:
         self._prior, self._problem = prior, prior.problem
         self._world, objective = prior.problem.world, prior.problem.objective
         self._additive = objective.reward is None and not objective.worth.cascade
-        payoff = objective.reward or objective.score
-        assert payoff is not None
-        self._payoff = payoff
+        self._payoff = objective.payoff
 
     @cached_property
     def _realised(self) -> Any:
         """The variable that is the score or reward as realised, if the agent sees it."""
         world, feedback, payoff = self._world, self._problem.feedback, self._payoff
-        whole = not (feedback.component_of >= 0).any() and feedback.kind != "sum"
+        whole = not feedback.shows_components and feedback.kind != "sum"
         if feedback.kind == "function":
             return None
         if self._problem.objective.reward is None:
@@ -61,8 +59,7 @@ class Structure:
         world = self._world
         if not self._additive or world.inputs.names != ("action",) or world.outcomes.size != 1:
             return False
-        (action,), (outcome,) = world.inputs.variables, world.outcomes.variables
-        total = (action @ world.model[self._payoff.name]).reshape(world.shape_of(outcome))
+        (outcome,), total = world.outcomes.variables, rewards.total(world, self._payoff.name)
         rows = self._prior.best_many(self._thetas)
         inputs = [self._problem.inputs.with_action(world.example_inputs, row) for row in rows]
         return rewards.same_mean(world, total, outcome, self._thetas[::-1], inputs)
@@ -200,7 +197,7 @@ class Structure:
     @property
     def semi_bandit(self) -> bool:
         problem = self._problem
-        seen = problem.feedback.kind == "semi" and (problem.feedback.component_of >= 0).any()
+        seen = problem.feedback.kind == "semi" and problem.feedback.shows_components
         return bool(seen and self._additive and not problem.solver.points)
 
     @property

@@ -1,6 +1,8 @@
 """Read a table's cells as people type them, and name the row and column of a bad one."""
 
+import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,9 +18,14 @@ def _folded(name: Any) -> str:
     return "".join(str(name).split()).casefold()
 
 
-def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """Return the columns that hold an array, as `x[0]`, `x[1]` or `x[0,1]`."""
-    return [f"{name}[{','.join(map(str, at))}]" if at else name for at in np.ndindex(shape)]
+def entry_names(name: str, axes: Sequence[Sequence[Any]]) -> list[str]:
+    """Return the columns that hold an array with these coords, as `x[age]` or `x[0,1]`."""
+    names = [f"{name}[{','.join(map(str, at))}]" if at else name for at in product(*axes)]
+    return names if len(set(names)) == len(names) else entry_names(name, _numbered(axes))
+
+
+def _numbered(axes: Sequence[Sequence[Any]]) -> list[range]:
+    return [range(len(axis)) for axis in axes]
 
 
 class Cells:
@@ -77,27 +84,28 @@ class Cells:
         places, values = self.convert(column, _number)
         return np.array([*values, np.nan])[places]
 
-    def array_columns(
-        self, name: str, shape: tuple[int, ...], labels: Sequence[Any] = ()
-    ) -> list[Any] | None:
-        """Return the columns of an array's entries, numbered or labelled, if all are there."""
-        spellings = [entry_names(name, shape)]
-        if len(labels):
-            spellings += [[f"{name}[{label}]" for label in labels], list(labels)]
-        for names in spellings:
-            if self.find(names[0]) is not None:
-                return [self.require(entry, f", which {name!r} needs") for entry in names]
-        return None
+    def entries_of(self, name: str) -> list[Any]:
+        """Return all columns of the form `name[...]`."""
+        return [c for c in self.frame.columns if _folded(c).startswith(f"{_folded(name)}[")]
 
-    def array(
-        self, name: str, shape: tuple[int, ...], labels: Sequence[Any] = ()
-    ) -> tuple[Floats, list[Any]]:
+    def array_columns(self, name: str, axes: Sequence[Sequence[Any]]) -> list[Any] | None:
+        """Return the columns of an array's entries, by their coords or else by their numbers."""
+        spellings = [entry_names(name, axes), entry_names(name, _numbered(axes))]
+        if len(axes) == 1 and not isinstance(axes[0], range):
+            spellings.append(list(axes[0]))
+        found = [sum(self.find(entry) is not None for entry in names) for names in spellings]
+        if not any(found):
+            return None
+        names = spellings[found.index(max(found))]
+        return [self.require(entry, f", which {name!r} needs") for entry in names]
+
+    def array(self, name: str, axes: Sequence[Sequence[Any]]) -> tuple[Floats, list[Any]]:
         """Return one flat array for each row, and the column that each entry came from."""
-        size = int(np.prod(shape))
-        columns = None if self.find(name) is not None else self.array_columns(name, shape, labels)
+        size = math.prod(map(len, axes))
+        columns = None if self.find(name) is not None else self.array_columns(name, axes)
         if columns is not None:
             return np.column_stack([self.numbers(column) for column in columns]), columns
-        first, *others = entry_names(name, shape)
+        first, *others = entry_names(name, axes)
         column = self.require(name, f" (or {first!r} to {others[-1]!r})" if others else "")
         if size == 1:
             return self.numbers(column)[:, None], [column]

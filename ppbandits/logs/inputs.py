@@ -8,7 +8,8 @@ import pandas as pd
 from ppbandits.arrays import Floats, Ints
 from ppbandits.errors import DataError
 from ppbandits.graph.roles import ACTION_DATA
-from ppbandits.logs.cells import Cells
+from ppbandits.logs.cells import Cells, entry_names
+from ppbandits.logs.writing import axes_of
 from ppbandits.problem import Problem
 
 
@@ -24,18 +25,20 @@ def read_inputs(
 
     Lines in one of `groups` list one action together.
     """
-    world, layout = problem.world, problem.world.inputs
+    layout = problem.world.inputs
     inputs = np.empty((len(cells.frame), layout.size))
     seen = np.zeros(len(inputs), dtype=bool)
     seen[seen_lines] = True
     missing = []
     for name, place in layout.slices.items():
-        shape, dims = layout.shapes[name], world.model.named_vars_to_dims.get(name) or [None]
-        if name in ACTION_DATA and cells.array_columns(name, shape) is None:
+        axes = axes_of(problem, name)
+        if name not in ACTION_DATA:
+            inputs[:, place], columns = cells.array(name, axes)
+        elif cells.entries_of(name):
+            inputs[:, place], columns = _action_columns(cells, name, axes)
+        else:
             missing.append(name)
             continue
-        labels = (world.model.coords[dims[0]] or ()) if len(dims) == 1 and dims[0] else ()
-        inputs[:, place], columns = cells.array(name, shape, labels)
         whole = not layout.dtypes[name].startswith("float")
         for values, column in zip(inputs[:, place].T, columns, strict=True):
             cells.refuse_any(seen & ~np.isfinite(values), column, "a context is a finite number")
@@ -54,6 +57,22 @@ def read_inputs(
     return inputs, bool(missing)
 
 
+def _action_columns(cells: Cells, name: str, axes: Any) -> tuple[Floats, list[Any]]:
+    """A component without a column, such as an arm that was added later, was never played."""
+    columns, given = (
+        [cells.find(entry) for entry in entry_names(name, axes)],
+        cells.entries_of(name),
+    )
+    if not set(given) <= set(columns):
+        numbered = [cells.find(entry) for entry in entry_names(name, [range(len(columns))])]
+        if set(given) != set(numbered):
+            unknown = next(column for column in given if column not in columns)
+            raise DataError(f"the column {unknown!r} names no component of this problem")
+        columns = numbered
+    unused = np.full(len(cells.frame), 0.0 if name == "action" else -1.0)
+    return np.column_stack([unused if c is None else cells.numbers(c) for c in columns]), columns
+
+
 def _listed_actions(
     problem: Problem,
     cells: Cells,
@@ -65,15 +84,15 @@ def _listed_actions(
     solver, (places, found) = problem.solver, components
     if component is None:
         raise DataError(
-            "the model reads the action, so the log must give it: in the columns 'action[0]', "
-            "'action[1]' and so on, or in the column that component= names"
+            "the model reads the action, so the log must give it: in a column 'action[label]' "
+            "for each component, or in the column that component= names"
         )
     if groups is None:
         cells.refuse_any(seen & (places < 0), component, "it needs the action")
     if solver.points:
         return {"action": np.array([*found, np.zeros(len(solver.labels))])[places]}
     column = cells.find("position") if "position" in problem.world.inputs.names else None
-    alone = groups is None and (problem.feedback.component_of >= 0).any() and not solver.single
+    alone = groups is None and problem.feedback.shows_components and not solver.single
     if alone and (column is None or "action" in problem.world.inputs.names):
         raise DataError("the model reads the whole action, so say which rows made one with round=")
     if groups is None and not solver.single and not alone:

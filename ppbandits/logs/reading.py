@@ -8,10 +8,10 @@ import pandas as pd
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.engines.protocol import Rows
-from ppbandits.errors import DataError
+from ppbandits.errors import ActionError, DataError
 from ppbandits.logs.cells import Cells
 from ppbandits.logs.inputs import read_inputs
-from ppbandits.logs.writing import outcome_slots, own_columns
+from ppbandits.logs.writing import axes_of, outcome_slots, own_columns
 from ppbandits.problem import Problem
 
 MAX_CELLS = 500_000_000
@@ -46,10 +46,23 @@ def from_frame(
     own = {own_round, own_component, own_count}
     if component in (None, own_component) and own <= set(frame) and outcome not in list(own):
         round_, count = round_ or own_round, count or own_count  # an agent's own history
+    columns = _outcome_columns(problem, cells, outcome, own_outcomes)
+    if count is None and (stray := cells.find(own_count)) is not None:
+        used = [cells.find(name) for name in (component, round_, *columns.values())]
+        if stray not in used:
+            reason = (
+                f"no count= was given. If each outcome is a total, pass count={stray!r}; "
+                "if the column means something else, drop it"
+            )
+            cells.refuse_any(
+                ~np.isin(cells.numbers(stray), 1) & cells.frame[stray].notna().to_numpy(),
+                stray,
+                reason,
+            )
     log = _Log(problem, cells, component, round_, count)
-    entries = log.entries(_outcome_columns(problem, cells, outcome, own_outcomes))
+    entries = log.entries(columns)
     rounds = log.rounds(np.isin(np.arange(len(frame)), entries.line), timed)
-    groups = rounds if round_ is not None and not problem.solver.single else None
+    groups = rounds if round_ is not None and log.lists_parts else None
     inputs, listed = read_inputs(
         problem, cells, log.component, log.components, groups, entries.line
     )
@@ -100,32 +113,40 @@ class _Log:
             None if name is None else cells.require(name) for name in (round_, count)
         )
         self.counts = np.ones(len(cells.frame)) if count is None else cells.numbers(self._count)
-        by_component = (problem.feedback.component_of >= 0).any()
+        by_component = problem.feedback.shows_components
         defaults = own_columns(problem)[1], problem.dim
         found = [cells.find(name) for name in defaults if name is not None]
         self.component = next((column for column in found if column is not None), None)
         if component is not None or (by_component and self.component is None):
             self.component = cells.require(component or defaults[0], "; name it with component=")
+        self._holds_actions = False
         # Each line's components: one, or a whole action where the outcome is seen whole.
         self.components: tuple[Ints, list[Any]] = (np.full(len(cells.frame), -1), [])
         if self.component is not None:
             self.components = cells.convert(
                 self.component, self._find if by_component else self._parse
             )
+        self.lists_parts = not (problem.solver.single or self._holds_actions)
 
     def _find(self, cell: Any) -> Ints:
         return np.array([self._problem.labels.find(cell)])
 
     def _parse(self, cell: Any) -> Any:
         problem = self._problem
-        listed = isinstance(cell, tuple) and self._round is None and not problem.solver.single
-        return problem.solver.parse(cell) if listed or problem.solver.points else self._find(cell)
+        if not problem.solver.points:
+            try:
+                return self._find(cell)
+            except ActionError:
+                if not isinstance(cell, tuple):
+                    raise
+        self._holds_actions = True
+        return problem.solver.parse(cell)
 
     def entries(self, columns: Mapping[str, Any]) -> Entries:
         parts = []
         for name, column in columns.items():
             slots, shared = outcome_slots(self._problem, name)
-            values, sources = self._cells.array(column, slots.shape[1:])
+            values, sources = self._cells.array(column, axes_of(self._problem, name))
             line, entry = np.nonzero(~np.isnan(values))
             owner = np.zeros_like(line)
             if not shared:
@@ -142,9 +163,9 @@ class _Log:
     def rounds(self, seen: Any, timed: bool) -> Ints:
         problem, cells = self._problem, self._cells
         if self._round is None:
-            one_line = (problem.solver.single and problem.feedback.kind == "semi") or (
-                problem.feedback.component_of.max() < 0
-            )
+            one_line = (
+                problem.solver.single and problem.feedback.kind == "semi"
+            ) or not problem.feedback.shows_components
             if problem.evidence.coupled and not one_line:
                 raise DataError(
                     "a round's outcomes are coupled in this model, so say which rows were seen "
@@ -178,7 +199,13 @@ class _Log:
         if listed:  # a total may stand on each of the lines that list its action
             kept &= ~(whole & table.duplicated())
         if feedback.kind == "cascade":
-            single = self.counts[entries.line] == 1
+            # A round that holds totals is no single ranking. History splits a total in two.
+            repeats = table.duplicated(["round", "slot"])
+            for at in np.flatnonzero(repeats & (self._count is None))[:1]:
+                reason = "a component appears twice in it; give each ranking a round of its own"
+                self._cells.refuse(entries.line[at], self._round, reason)
+            totals = repeats | (self.counts[entries.line] != 1)
+            single = ~totals.groupby(table["round"]).transform("any")
             column = self._cells.find("position")
             place = entries.line if column is None else self._cells.numbers(column)[entries.line]
             successes = (table["y"] * single).iloc[np.argsort(place, kind="stable")]

@@ -1,10 +1,14 @@
 """An agent's history as a table, which `reading` takes with no further arguments."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from ppbandits.arrays import Ints
 from ppbandits.engines.protocol import Rows
+from ppbandits.graph.roles import ACTION_DATA
 from ppbandits.logs.cells import entry_names
 from ppbandits.problem import Problem
 
@@ -31,6 +35,20 @@ def outcome_slots(problem: Problem, name: str) -> tuple[Ints, bool]:
     return feedback.outcomes.positions([name]).reshape(1, *feedback.outcomes.shapes[name]), True
 
 
+def axes_of(problem: Problem, name: str) -> list[Sequence[Any]]:
+    """Return the coords of what one line holds of an input or an outcome."""
+    if name in ACTION_DATA:
+        return [problem.labels.values]
+    model, shape = problem.world.model, problem.world.shapes[name]
+    dims = list(model.named_vars_to_dims.get(name, ()))
+    if name in problem.world.outcomes.names:
+        shape = outcome_slots(problem, name)[0].shape[1:]
+        if len(dims) > len(shape) and problem.dim in dims:
+            dims.remove(problem.dim)
+    dims = dims if len(dims) == len(shape) else [None] * len(shape)
+    return [model.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
+
+
 def to_frame(problem: Problem, rounds: Ints, rows: Rows) -> pd.DataFrame:
     """Return a line for each component of each row, and one for what was seen whole."""
     round_column, component_column, count_column, outcome_columns = own_columns(problem)
@@ -48,10 +66,10 @@ def to_frame(problem: Problem, rounds: Ints, rows: Rows) -> pd.DataFrame:
         mine = entry_of_slot[rows.slots] >= 0
         table = np.full((len(keys), slots[0].size), np.nan)
         table[line_of_entry[mine], entry_of_slot[rows.slots[mine]]] = totals[mine]
-        columns |= zip(entry_names(column, slots.shape[1:]), table.T, strict=True)
+        columns |= zip(entry_names(column, axes_of(problem, name)), table.T, strict=True)
     columns[count_column] = rows.weights[row].astype(np.int64)
     for name, place in problem.world.inputs.slices.items():
-        names = entry_names(name, problem.world.shapes[name])
+        names = entry_names(name, axes_of(problem, name))
         columns |= zip(names, rows.inputs[row, place].T, strict=True)
     frame = pd.DataFrame(columns).infer_objects()
     if problem.feedback.kind == "cascade":

@@ -29,7 +29,9 @@ def to_text(policy: Policy) -> str:
     key = next((key for key, kind in POLICIES.items() if type(policy) is kind), None)
     settings = dataclasses.asdict(policy) if dataclasses.is_dataclass(policy) else vars(policy)
     described = {"policy": key or type(policy).__qualname__, "settings": settings}
-    return json.dumps(described, default=lambda value: getattr(value, "tolist", lambda: None)())
+    return json.dumps(
+        described, skipkeys=True, default=lambda value: getattr(value, "tolist", lambda: None)()
+    )
 
 
 def from_text(text: str) -> Policy | None:

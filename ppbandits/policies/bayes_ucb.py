@@ -38,7 +38,7 @@ class BayesUCB(Policy):
         require_draws(self.draws)
 
     def check(self, problem: "Problem") -> None:
-        if problem.solver.points and getattr(problem.solver, "resolution", None):
+        if problem.solver.resolution:
             raise ModelError(
                 "BayesUCB raises each score, which is no optimism where an action can point "
                 "either way, as in a Ball. Use Thompson or InformationDirected"

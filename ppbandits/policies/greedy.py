@@ -9,13 +9,14 @@ from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.checks import require_share
 from ppbandits.compiled import Stream, Struct, kernel, struct
 from ppbandits.errors import ActionError
 from ppbandits.information.estimate import Estimate
 from ppbandits.objective import random_argmax
 from ppbandits.policies.propensity import of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.policies.summaries import affordable, exact_means, require_draws, require_share
+from ppbandits.policies.summaries import affordable, exact_means, require_draws
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppbandits.actions.oracle import OracleSolver
 from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
@@ -36,7 +37,7 @@ class _IndexPolicy(Policy):
 
     def check(self, problem: "Problem") -> None:
         score, feedback = problem.objective.score, problem.feedback
-        if score is None or not score.is_seen or not (feedback.component_of >= 0).any():
+        if score is None or not score.is_seen or not feedback.shows_components:
             raise ModelError(
                 f"{type(self).__name__} uses sample means, but the agent never sees a component's "
                 "realised score. Make the score a function of the outcome alone, or use a policy "
@@ -122,8 +123,18 @@ def score_bounds(problem: "Problem") -> Floats:
 def _rule(problem: "Problem", kind: int, constant: float) -> "_Index":
     solver, bounds = problem.solver, score_bounds(problem)
     floors = bounds[:, 0].clip(min=0.0 if solver.needs_nonnegative else -np.inf)
+    # A user's oracle may rely on the outcome's support, as Dijkstra's algorithm does.
+    guarded = isinstance(solver, OracleSolver) and solver.minimize and np.isfinite(floors).all()
+    shown = solver.width if problem.feedback.kind in ("semi", "cascade") else len(bounds)
     return _Index(
-        kind, constant, solver.minimize, solver.needs_nonnegative, solver.width, bounds, floors
+        kind,
+        constant,
+        solver.minimize,
+        bool(solver.needs_nonnegative or guarded),
+        solver.width,
+        max(shown, 1),
+        bounds,
+        floors,
     )
 
 
@@ -136,6 +147,7 @@ class _Index(Struct):
     minimize: bool
     floor_unseen: bool
     width: int
+    shown: int  # the most pulls in one round
     bounds: Floats
     floors: Floats
 
@@ -145,7 +157,11 @@ class _Index(Struct):
 
     @kernel
     def compute(self, tally: Tally, rounds: int, scores: Floats) -> None:
-        log_t = math.log(rounds + 1)
+        pulled = 0.0
+        for pulls in tally.pulls:
+            pulled += pulls
+        # A log's totals arrive as one round, but stand for many.
+        log_t = math.log(max(rounds, pulled / self.shown) + 1)
         budget = log_t + 3 * math.log(max(log_t, 1.0))
         needed = self.constant if self.kind == _COMMIT else 1e-100
         sign, largest = -1.0 if self.minimize else 1.0, 0.0

@@ -12,9 +12,10 @@ from ppbandits.actions.ordering import ROUNDING
 from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.errors import BanditError
 from ppbandits.information.estimate import Estimate
-from ppbandits.information.optima import CELLS_AT_ONCE, Optima, cells_per_draw, log_count
+from ppbandits.information.optima import Optima, cells_per_draw, log_count
 
 _ENOUGH_HITS, _FEWEST_HITS = 400, 10
 _FEW_ACTIONS = 1_000

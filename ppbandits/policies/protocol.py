@@ -54,8 +54,7 @@ class Policy(ABC):
         def replay(count: int) -> tuple[list[tuple[Choice, int]], float]:
             return [(self.choose(copy.copy(belief))[1], 1) for _ in range(count)], 1.0
 
-        exact = belief.problem.plan().name == "conjugate"
-        return by_replay(belief, choices, replay, _REPLAYS if exact else _SAMPLED_REPLAYS)
+        return by_replay(belief, choices, replay, _REPLAYS if belief.exact else _SAMPLED_REPLAYS)
 
     def rule(self, problem: "Problem") -> Any:
         """Optionally return a struct that lets `simulate` run in compiled code.

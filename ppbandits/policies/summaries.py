@@ -1,7 +1,7 @@
 """Posterior means and quantiles of the scores: exact where the engine allows, else from draws."""
 
 import functools
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +9,11 @@ from scipy import special
 
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import Stream
 from ppbandits.errors import ModelError
 from ppbandits.information.marginals import Dependence
-from ppbandits.information.optima import CELLS_AT_ONCE, cells_per_draw
+from ppbandits.information.optima import cells_per_draw
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 _NODES, _WEIGHTS = special.roots_hermitenorm(16)
 _LEVELS, _WEIGHTS = special.ndtr(_NODES), _WEIGHTS / _WEIGHTS.sum()
 _MOST_DRAWS = 1_000_000
-
-
-def require_share(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ModelError(f"{name} must be a number from 0 to 1, not {value!r}")
 
 
 def require_draws(draws: Any) -> None:

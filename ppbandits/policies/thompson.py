@@ -38,14 +38,14 @@ class Thompson(Policy):
         return list(zip(scores, map(objective.unpadded, rows), strict=True))
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
-        if getattr(belief.problem.solver, "resolution", None):
+        if belief.problem.solver.resolution:
             raise BanditError(
                 "a point of a Ball has the propensity 0. Choose without propensity=True; "
                 "agent.optimal_actions() and agent.component_probabilities() describe A*"
             )
         if (contest := Contest.of(belief)) is None:
             most = budget(belief)
-            if belief.problem.plan().name != "conjugate" or not draws_are_quick(belief):
+            if not belief.exact or not draws_are_quick(belief):
                 most = min(most, _SLOW_REPLAYS)
             return by_replay(
                 belief, choices, lambda n: counted(belief, Optima.draw(belief, n)), most

@@ -8,12 +8,13 @@ import numpy as np
 from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.checks import require_share
 from ppbandits.errors import ActionError, ModelError
 from ppbandits.information.estimate import Estimate
 from ppbandits.information.optimal import arm_probabilities
 from ppbandits.objective import random_argmax
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.policies.summaries import affordable, require_share, well_posed
+from ppbandits.policies.summaries import affordable, well_posed
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
@@ -37,7 +38,7 @@ class TopTwo(Policy):
         require_share("beta", self.beta)
 
     def check(self, problem: "Problem") -> None:
-        if getattr(problem.solver, "resolution", None):
+        if problem.solver.resolution:
             raise ModelError("no two draws pick the same point of a Ball, so use Thompson")
 
     def choose(self, belief: Belief) -> Pick:

@@ -13,7 +13,8 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
-from ppbandits.agent import Agent, check_setup, require_count
+from ppbandits.agent import Agent, check_setup
+from ppbandits.checks import generator_of, require_count
 from ppbandits.errors import BanditError
 from ppbandits.nature import make_nature
 from ppbandits.policies import Policy, Thompson, from_text
@@ -101,7 +102,7 @@ def simulate(
             if isinstance(measures, str)
             else tuple(dict.fromkeys(measures or ())),
             checkpoints=read_checkpoints(checkpoints, horizon),
-            seed=seed or int.from_bytes(np.random.default_rng(rng).bytes(16)),
+            seed=seed or int.from_bytes(generator_of(rng).bytes(16)),
         )
         results = Results(experiment, int(runs))
         if store:

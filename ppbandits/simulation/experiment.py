@@ -1,5 +1,6 @@
 """All that decides a simulation's runs, checked once."""
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.errors import BanditError, DataError
+from ppbandits.inputs import context_dict
 from ppbandits.policies import Policy
 from ppbandits.problem import Problem
 from ppbandits.simulation.measures import MEASURES
@@ -43,6 +45,12 @@ class Experiment:
                 raise BanditError(f"unknown measure {measure!r}; choose from {', '.join(MEASURES)}")
         if self.available is not None and not callable(self.available):
             raise DataError("in simulate, available is a function (round, rng) -> labels")
+        for name, arguments in ("contexts", ["rng"]), ("available", ["round", "rng"]):
+            try:
+                if callable(function := getattr(self, name)):
+                    inspect.signature(function).bind(*arguments)
+            except TypeError:
+                raise DataError(f"{name} must be a function of ({', '.join(arguments)})") from None
         if isinstance(self.truth, TableTruth) and len(self.truth.outcomes) < self.horizon:
             rows = len(self.truth.outcomes)
             raise DataError(
@@ -83,8 +91,8 @@ class Experiment:
         return np.append(np.arange(step, self.horizon, step), self.horizon)
 
     @cached_property
-    def measured_context(self) -> Any:
-        return next(self.rounds(self.generator(1)))[0]
+    def measured_context(self) -> dict[str, Any]:
+        return context_dict(next(self.rounds(self.generator(1)))[0])
 
     def generator(self, *key: int) -> np.random.Generator:
         """Return the generator for one purpose: `(0, run)` for a run."""

@@ -8,8 +8,9 @@ import xarray as xr
 
 from ppbandits import policies
 from ppbandits.arrays import Floats
+from ppbandits.checks import require_room
 from ppbandits.errors import BanditError
-from ppbandits.export.datasets import require_room, storable
+from ppbandits.export.datasets import storable
 from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment
 from ppbandits.simulation.measures import MEASURES
 
@@ -72,8 +73,7 @@ class Results:
         )
         if self._measures:
             result.coords["checkpoint"] = np.array(experiment.checkpoints, dtype=np.int64)
-            context = experiment.measured_context or {}
-            if context:
+            if context := experiment.measured_context:
                 result.attrs["context"] = json.dumps(
                     context, default=lambda value: getattr(value, "tolist", value.__str__)()
                 )

@@ -1,6 +1,8 @@
 """Finished runs, kept in a folder as they come. docs/simulation.md describes the format."""
 
+import contextlib
 import hashlib
+import inspect
 import itertools
 import json
 import os
@@ -12,8 +14,11 @@ from typing import Any
 import numpy as np
 
 from ppbandits import fingerprint, policies
+from ppbandits.actions import Oracle
 from ppbandits.arrays import Floats
+from ppbandits.compiled import Stream
 from ppbandits.errors import StorageError
+from ppbandits.inputs import Setting
 from ppbandits.problem import Problem
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.truth import ModelTruth
@@ -61,9 +66,10 @@ class Store:
         settings, problems = _settings(experiment), _problems(experiment)
         if self._stored is None:
             prints = {
-                role: fingerprint.take(p, _probe_inputs(experiment, p))
+                role: fingerprint.take(p, _probe(experiment, p).inputs[None])
                 for role, p in problems.items()
             }
+            settings |= _own_code(experiment, prints["problem"]["theta"])
             described = {"format": FORMAT, "settings": settings, "problems": prints}
             self._database.execute("DELETE FROM experiment")
             self._database.execute(
@@ -71,14 +77,13 @@ class Store:
                 [json.dumps(described, default=np.ndarray.tolist)],
             )
             return
+        stored, prints = self._stored["settings"], self._stored["problems"]
         differing = [
-            key for key, value in settings.items() if self._stored["settings"][key] != value
+            role for role in problems if fingerprint.difference(problems[role], prints[role])
         ]
-        differing += [
-            role
-            for role, problem in problems.items()
-            if fingerprint.difference(problem, self._stored["problems"][role])
-        ]
+        if not differing:
+            settings |= _own_code(experiment, np.array(prints["problem"]["theta"]))
+        differing += [key for key, value in settings.items() if stored.get(key, value) != value]
         if differing:
             raise StorageError(
                 f"{self._folder} holds another experiment, which differs in its "
@@ -105,11 +110,36 @@ def _problems(experiment: Experiment) -> dict[str, Problem]:
     }
 
 
-def _probe_inputs(experiment: Experiment, problem: Problem) -> Floats:
-    context = experiment.measured_context or {}
-    return problem.inputs.setting(
-        {k: v for k, v in context.items() if k in problem.inputs.names} or None
-    ).inputs[None]
+def _probe(experiment: Experiment, problem: Problem) -> Setting:
+    inputs, context = problem.inputs, experiment.measured_context
+    if not problem.solver.reads_any_context:
+        context = {name: value for name, value in context.items() if name in inputs.names}
+    return inputs.setting(context)
+
+
+def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
+    """Know the user's oracle and feedback rule by their answers, and policies by their source."""
+    problem, found = experiment.problem, {}
+    if isinstance(problem.actions, Oracle) or problem.feedback.kind == "function":
+        first, second = (_answers(problem, thetas, _probe(experiment, problem)) for _ in range(2))
+        if first == second:  # a function with randomness of its own cannot be known
+            found["oracle or feedback function"] = _digest(first)
+    for name, policy in experiment.policies.items():
+        if type(policy) not in policies.POLICIES.values():
+            with contextlib.suppress(OSError, TypeError):  # typed at a prompt, it has no source
+                found[f"policy {name}"] = _digest(inspect.getsource(type(policy)))
+    return found
+
+
+def _answers(problem: Problem, thetas: Floats, setting: Setting) -> list[Any]:
+    stream, support, answers = Stream.seeded(0), problem.feedback.support, []
+    for theta in thetas:
+        _, choice = problem.objective.best(theta, stream, setting)
+        outcomes = stream.generator.integers(2, size=len(support.low)).clip(
+            support.low, support.high
+        )
+        answers.append([choice.tolist(), problem.feedback.see(choice, outcomes)[0].tolist()])
+    return answers
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
@@ -133,6 +163,7 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         "measures": list(experiment.measures),
         "checkpoints": list(experiment.checkpoints),
         "seed": experiment.seed,
+        "resolution": experiment.problem.solver.resolution,
         "truth": _digest(
             [truth.theta, truth.fixed] if isinstance(truth, ModelTruth) else truth.outcomes
         ),

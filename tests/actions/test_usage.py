@@ -94,7 +94,7 @@ def test_an_action_outside_the_set_is_refused(actions, action, message):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: TopM(0), "at least 1"),
+        (lambda: TopM(0), "from 1 up"),
         (lambda: bind(TopM(5)), "only 4"),
         (lambda: best(TopM(2), [1, 2], available=np.array([True, False])), "1 are available"),
         (lambda: ShortestPath(SQUARE, 0, 9), "target 9 is not a node"),

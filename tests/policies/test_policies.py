@@ -187,3 +187,10 @@ def test_bad_settings_are_refused():
     for policy in ppb.BayesUCB(), ppb.TopTwo():
         with pytest.raises(ppb.ModelError, match="Ball"):
             ppb.Agent(zoo("linear_ball", dimensions=2), policy)
+
+
+def test_an_oracle_gets_no_cost_outside_the_outcomes_support():
+    with pm.Model() as model:
+        pm.LogNormal("y", pm.Normal("mu", shape=3))
+    problem = ppb.Problem(model, "y", ppb.Oracle(np.argmin), minimize=True)
+    assert ppb.Agent(problem, ppb.UCB()).choose().scores.min() >= 0

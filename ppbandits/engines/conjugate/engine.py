@@ -19,6 +19,8 @@ from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 
 
 class Conjugate(Engine):
+    exact = True
+
     def __init__(self, prior: Any, size: int, stream: Stream) -> None:
         self.family = replace(prior, **{name: getattr(prior, name).copy() for name in prior.STATE})
         self._size, self._stream = size, stream

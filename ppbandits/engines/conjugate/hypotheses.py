@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ppbandits.arrays import Floats, Ints
+from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import Stream
 from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 from ppbandits.errors import DataError
 
-_CELLS_AT_ONCE = 4_000_000
-
 
 class Hypotheses(Engine):
     """`likelihood(thetas, rows)` gives each row's log likelihood under each row of `thetas`."""
+
+    exact = True
 
     def __init__(
         self,
@@ -57,7 +58,7 @@ class Hypotheses(Engine):
         self._add(weight * (of_first(len(slots)) - earlier))
 
     def update_rows(self, rows: Rows) -> None:
-        step = max(1, _CELLS_AT_ONCE // len(self._thetas))
+        step = max(1, CELLS_AT_ONCE // len(self._thetas))
         parts = (rows.between(at, at + step) for at in range(0, len(rows.weights), step))
         self._add(sum(self._likelihood(self._thetas, part) @ part.weights for part in parts))
 
