@@ -201,7 +201,7 @@ class Feedback:
         )
 
     def describe(self, slot: int) -> str:
-        name = next(name for name, place in self.outcomes.slices.items() if slot < place.stop)
+        name = self.outcomes.name_at(slot)
         component = self.component_of[slot]
         where = f" of {self._solver.labels[component]!r}" if component >= 0 else ""
         return f"the outcome {name!r}{where}"

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
-from ppbandits.graph.densities import log_densities
+from ppbandits.graph.pointwise import log_densities
 from ppbandits.problem import Problem
 
 

@@ -83,6 +83,8 @@ class Learner:
         known = len(earlier_slots)
         if known:
             slots, values = feedback.combine(choice, earlier_slots, earlier_values, slots, values)
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(slots)
         mark = self._mark(decision.id)
         try:
             if decision.id == self.rounds:
@@ -158,6 +160,8 @@ class Learner:
         """Return rows of the history as an engine takes them, with today's weights."""
         if self._coupled:
             rounds, rows = join_rounds(rounds, rows)
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(rows.slots, np.repeat(rounds, np.diff(rows.starts)))
         values = self.problem.to_evidence(rows.slots, rows.values)
         rows = rows._replace(values=values, weights=self._aged(rounds, rows))
         return rows if rows.weights.all() else select(rows, rows.weights > 0)

@@ -9,7 +9,7 @@ from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream, kernel
 from ppbandits.errors import DataError, ModelError
-from ppbandits.graph.densities import determined_by_theta, evaluate_each
+from ppbandits.graph.pointwise import determined_by_theta, evaluate_each
 from ppbandits.inputs import Setting, context_dict
 from ppbandits.problem import Problem
 from ppbandits.truth import ModelTruth, TableTruth, Truth

@@ -24,6 +24,7 @@ from ppbandits.graph.outcomes import OutcomeSource
 from ppbandits.graph.payoff import Payoff
 from ppbandits.graph.roles import ACTION_DATA, read_model, require_names
 from ppbandits.graph.support import read_support
+from ppbandits.graph.whole import WholeVectors
 from ppbandits.inputs import Inputs
 from ppbandits.labels import Labels
 from ppbandits.objective import Objective
@@ -221,10 +222,13 @@ class Problem:
             self.evidence = evidence.without_shocks(read_model(self.world.model, *roles))
         if kind == "sum":
             self.evidence = evidence.summed(self.evidence, outcomes.variables[0])
+        self.vectors = WholeVectors(self.evidence)
         logged = evidence.logged_slots(self.world)
         self.logged = logged if logged.any() else None
         support = read_support(self.evidence if kind == "sum" else self.world)
         self.feedback = Feedback(kind, self.solver, outcomes, slots, support)
+        if kind in ("semi", "cascade") and self.vectors.exist and self.solver.width < count:
+            self.vectors.require(self.feedback.slots_of(np.arange(1)), error=ModelError)
 
     def to_evidence(self, slots: Any, values: Floats) -> Floats:
         """Put seen values on the scale of the engine's world."""

@@ -26,6 +26,11 @@ def try_on_prior(problem: "Problem") -> bool:
             f"the score {score.name!r} depends on the action, so the oracle cannot use it. Name a "
             "variable that does not with score=, or what the whole action pays with reward="
         )
+    if solver.fractional and not problem.world.inputs.dtypes.get("action", "f").startswith("f"):
+        raise ModelError(
+            'pm.Data("action") holds whole numbers, but this action set has fractions. '
+            "Give it floats, such as np.zeros(d)"
+        )
     if solver.points and "position" in problem.world.inputs.names:
         raise ModelError('a point has no order, so pm.Data("position") has no meaning here')
     if "position" in problem.world.inputs.names:

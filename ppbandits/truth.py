@@ -12,8 +12,9 @@ import xarray as xr
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
 from ppbandits.errors import ActionError, BanditError, DataError, ModelError
+from ppbandits.graph.copies import intervene
 from ppbandits.graph.forward import outcome_sampler
-from ppbandits.graph.roles import intervene, require_names
+from ppbandits.graph.roles import require_names
 from ppbandits.labels import is_labelled
 from ppbandits.logs.cells import Cells
 from ppbandits.problem import Problem

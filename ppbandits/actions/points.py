@@ -22,6 +22,7 @@ SLACK = 1e-6
 
 class PointSolver(Solver):
     points = True
+    fractional = True
 
     def __init__(self, labels: Labels, minimize: bool) -> None:
         self.labels, self.minimize, self.width = labels, minimize, len(labels)

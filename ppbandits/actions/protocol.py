@@ -52,6 +52,7 @@ class Solver(ABC):
     minimize: bool
     width: int
     points = False
+    fractional = False  # a point's entries need not be whole numbers
     single = False
     ordered = False
     context_names: tuple[str, ...] = ()

@@ -46,7 +46,8 @@ class Blocks(Engine):
             if len(draws.flat) < total:
                 looks[index] = block.engine.look(total, stream)
         parts = [draws.flat[:total].reshape(*shape, -1) for draws in looks]
-        return Draws(self._assemble(parts, shape), lead.stats, lead.independent)
+        flags = [np.resize(draws.diverging, shape) for draws in looks]
+        return Draws(self._assemble(parts, shape), np.any(flags, axis=0), lead.independent)
 
     def quantiles(self, levels: Floats) -> Floats | None:
         return self._if_all([b.engine.quantiles(levels) for b in self._blocks], levels.shape)

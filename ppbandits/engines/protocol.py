@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import Bools, Floats, Ints
 from ppbandits.compiled import Stream
 
 CHAINS = 4  # how independent draws are laid out, so that ArviZ can compute R-hat
@@ -42,7 +42,7 @@ class Draws:
     """
 
     theta: Floats
-    stats: Mapping[str, Any] = field(default_factory=dict)  # (chain, draw), by ArviZ's names
+    diverging: Bools | bool = False  # (chain, draw): whether a move on the way there diverged
     independent: bool = True
 
     @property

@@ -9,7 +9,7 @@ from ppbandits.arrays import Floats
 from ppbandits.checks import require_room
 from ppbandits.export.datasets import SAMPLE, sampled, storable
 from ppbandits.export.observations import Observations
-from ppbandits.graph.densities import determined_by_theta, evaluate_each
+from ppbandits.graph.pointwise import determined_by_theta, evaluate_each
 from ppbandits.learner import Learner
 
 
@@ -24,10 +24,11 @@ class Exporter:
 
     def tree(self, prior: bool, predictive: bool, likelihood: bool) -> xr.DataTree:
         draws, shape = self._draws, self._draws.theta.shape[:2]
-        stats = {"diverging": np.zeros(shape, dtype=bool), **draws.stats}
         groups = {
             "posterior": self._variables(draws.theta),
-            "sample_stats": sampled({name: (SAMPLE, v) for name, v in stats.items()}, shape),
+            "sample_stats": sampled(
+                {"diverging": (SAMPLE, np.full(shape, draws.diverging))}, shape
+            ),
         }
         if prior:
             thetas = self._problem.draw_prior(len(draws.flat), self._learner.look_stream)

@@ -14,9 +14,9 @@ from pytensor.tensor.random.op import RandomVariable
 from ppbandits.arrays import Floats
 from ppbandits.engines.protocol import Rows
 from ppbandits.graph.cells import Cells
+from ppbandits.graph.copies import without_initvals
 from ppbandits.graph.forward import Sampler
-from ppbandits.graph.functions import Variable, depends_on, flatten
-from ppbandits.graph.logp import parameters
+from ppbandits.graph.functions import Variable, depends_on, flatten, parameters
 from ppbandits.graph.terms import Term, stand_ins
 from ppbandits.graph.world import World, substitute
 
@@ -50,11 +50,7 @@ def conditioned_model(world: World, rows: Rows) -> pm.Model:
 
 
 def _without_outcomes(world: World) -> pm.Model:
-    # PyMC copies no model that has initial values, so it is shown a view without them.
-    plain = object.__new__(type(world.model))
-    vars(plain).update(vars(world.model))
-    plain.rvs_to_initial_values = dict.fromkeys(plain.rvs_to_initial_values)
-    graph, twins = fgraph_from_model(plain)
+    graph, twins = fgraph_from_model(without_initvals(world.model))
     outcomes = [twins[outcome] for outcome in world.outcomes.variables]
     kept = [output for output in graph.outputs if not depends_on([output], outcomes)]
     pruned = FunctionGraph(outputs=kept, clone=False)

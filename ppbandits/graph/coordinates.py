@@ -14,8 +14,8 @@ from pymc.distributions.transforms import Interval, Ordered
 from pymc.logprob.transforms import ChainedTransform, CircularTransform
 from pytensor.gradient import disconnected_grad
 
-from ppbandits.graph.functions import Variable
-from ppbandits.graph.logp import given, log_density, parameters
+from ppbandits.graph.functions import Variable, parameters
+from ppbandits.graph.logp import given, log_density
 from ppbandits.graph.scales import scale_factors
 from ppbandits.graph.world import World, static_shape, substitute
 
@@ -174,7 +174,7 @@ def _partly_scaled(
     """The same choice, for a model that is written as `scale * z`."""
     shape = world.shapes[variable.name]
     point, centring, log_unit = (_symbol(variable, shape) for _ in range(3))
-    log_scale = pt.log(scale)
+    log_scale = pt.log(pt.maximum(scale, 1e-30))  # a spectral density, say, can underflow to 0
     value = point * pt.exp(-centring * log_scale - log_unit)
     return Chart(
         point,

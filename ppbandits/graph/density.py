@@ -14,7 +14,7 @@ from ppbandits.graph.coordinates import charts, values_of
 from ppbandits.graph.forward import Sampler
 from ppbandits.graph.functions import Variable, compile_address, flatten, interpret
 from ppbandits.graph.links import linked_entries
-from ppbandits.graph.logp import given, localise, log_density
+from ppbandits.graph.logp import given, guard_zeros, localise, log_density
 from ppbandits.graph.summaries import LISTED, largest_count, summary_logp, summary_of
 from ppbandits.graph.terms import Term
 from ppbandits.graph.world import World, substitute
@@ -66,10 +66,9 @@ class Density:
 
     def _knowledge_logp(self, variable: Variable) -> Variable:
         model = self.world.model
-        seen = {other: model.rvs_to_values[other] for other in model.observed_RVs}
         if variable in model.potentials:
-            return localise(substitute([variable], self._values | seen))[0]
-        return log_density(given(variable, self._values | seen), seen[variable])
+            return localise(substitute([variable], self._values))[0]
+        return log_density(given(variable, self._values), model.rvs_to_values[variable])
 
     def _find_blocks(self) -> None:
         points = [chart.point for chart in self._charts]
@@ -130,7 +129,7 @@ class Density:
             blocks = self._blocks[term.logp]
             if summary := summary_of(term):
                 firsts = 1 + term.place.start + self.world.outcomes.size * np.arange(3)
-                parts = [_part(floats, first, len(blocks)) for first in firsts.tolist()]
+                parts = [floats[first : first + len(blocks)] for first in firsts.tolist()]
                 factors.append((summary_logp(term, summary, parts), blocks))
             else:
                 cells = unpack(floats, ints, self.listed.index(term))
@@ -151,6 +150,7 @@ class Density:
         total, likelihood, *extras = rewrite_pregrad(
             [self._by_block(prior) + likelihood, likelihood, *extras]
         )
+        total, likelihood, *extras = guard_zeros([total, likelihood, *extras])
         gradient = flatten(self._gradients(total.sum()))
         point = pt.vector("point", shape=(len(self._order),), dtype="float64")
         centring = pt.vector("centring", shape=(2 * len(self.centred),), dtype="float64")
@@ -173,10 +173,6 @@ class Density:
         except (NullTypeGradError, NotImplementedError):
             self.smooth = False
             return [pt.zeros(point.type.shape) for point in points]
-
-
-def _part(flat: Variable, start: int, size: int) -> Variable:
-    return flat[start : start + size]
 
 
 def _parts(flat: Variable, symbols: Sequence[Variable]) -> dict[Variable, Variable]:

@@ -10,14 +10,13 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV, PoissonRV
 from ppbandits.arrays import Bools
 from ppbandits.errors import ModelError
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, distribution_name, flatten
+from ppbandits.graph.functions import Variable, distribution_name, flatten, parameters
 from ppbandits.graph.gaussians import (
     NORMAL_OPS,
     Standardised,
     is_lognormal,
     linear_part,
     moments,
-    parameters,
     unit_vectors,
 )
 from ppbandits.graph.roles import assign_roles

@@ -38,7 +38,7 @@ SOBOL_POINTS = 4096
 
 def expectation(world: World, expression: Variable) -> Variable:
     """Return the mean of `expression` over the outcomes and shocks, given θ and the inputs."""
-    fixed = [*world.theta.variables, *world.model.observed_RVs]
+    fixed = list(world.theta.variables)
     while True:
         nodes = toposort([expression], blockers=fixed)
         reached = set(ancestors([expression], blockers=fixed)) - set(fixed)
@@ -156,6 +156,9 @@ class _Integral:
         op = getattr(node.op, "scalar_op", None)
         if isinstance(op, ps.Cast) and node.inputs[0].dtype == "bool":
             return self._step(node.inputs[0])
+        if isinstance(op, ps.Switch) and all(map(self._forms.constant, node.inputs[1:])):
+            chance, (high, low) = self._step(node.inputs[0]), map(self._mean, node.inputs[1:])
+            return None if chance is None else chance * high + (1 - chance) * low
         smooth = draw.dtype.startswith("float") and not isinstance(draw.owner.op, OpFromGraph)
         if not (smooth and isinstance(op, ps.LT | ps.LE | ps.GT | ps.GE)):
             return None

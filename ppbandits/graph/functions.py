@@ -11,9 +11,10 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.arrays import Floats
@@ -35,6 +36,10 @@ def is_random(variable: Variable) -> bool:
     """Whether `variable` is itself a draw from a distribution."""
     kinds = RandomVariable, pm.distributions.SymbolicRandomVariable
     return variable.owner is not None and isinstance(variable.owner.op, kinds)
+
+
+def parameters(distribution: Variable) -> list[Variable]:
+    return list(distribution.owner.op.dist_params(distribution.owner))
 
 
 def distribution_name(variable: Variable) -> str:
@@ -60,9 +65,15 @@ def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
 
 def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     # The mode has no stage in which PyMC's own rewrite of the checks would run.
-    to_minus_infinity = in2out(local_check_parameter_to_ninf_switch)
-    outputs = rewrite_graph(outputs, include=(), custom_rewrite=to_minus_infinity, clone=True)
+    needed = in2out(local_check_parameter_to_ninf_switch, _skip_sum_of_scalar)
+    outputs = rewrite_graph(outputs, include=(), custom_rewrite=needed, clone=True)
     return link(arguments, outputs, INTERPRETED)
+
+
+@node_rewriter([Sum])
+def _skip_sum_of_scalar(graph: Any, node: Any) -> list[Variable] | None:
+    """PyMC writes some with an axis, as for CAR, and relies on their being rewritten."""
+    return None if node.inputs[0].ndim else [node.inputs[0].astype(node.out.dtype)]
 
 
 def compile_address(

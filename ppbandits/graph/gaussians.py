@@ -13,15 +13,11 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import LogNormalRV, MvNormalRV, NormalRV
 
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, is_random
+from ppbandits.graph.functions import Variable, is_random, parameters
 from ppbandits.graph.world import World, substitute
 
 NORMAL_OPS = (NormalRV, LogNormalRV, MvNormalRV)
 _BUILT_FROM_NORMALS = (RandomWalkRV, ZeroSumNormalRV)
-
-
-def parameters(variable: Variable) -> list[Variable]:
-    return list(variable.owner.op.dist_params(variable.owner))
 
 
 def is_gaussian(variable: Variable) -> bool:

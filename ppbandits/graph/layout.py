@@ -50,6 +50,9 @@ class Layout:
             parts[variable] = part.astype(variable.dtype)
         return parts
 
+    def name_at(self, position: int) -> str:
+        return next(name for name, place in self.slices.items() if position < place.stop)
+
     def positions(self, names: Sequence[str]) -> Ints:
         """Return the places of the named variables' entries."""
         ranges = [np.arange(self.slices[name].start, self.slices[name].stop) for name in names]

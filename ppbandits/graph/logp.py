@@ -14,7 +14,7 @@ from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.shape import Shape, Shape_i
 
 from ppbandits.errors import ModelError
-from ppbandits.graph.functions import Variable
+from ppbandits.graph.functions import Variable, parameters
 from ppbandits.graph.world import substitute
 
 
@@ -24,10 +24,6 @@ def given(variable: Variable, values: Mapping[Variable, Variable]) -> Variable:
     (distribution,) = substitute([variable], parents)
     distribution.name = variable.name
     return distribution
-
-
-def parameters(distribution: Variable) -> list[Variable]:
-    return list(distribution.owner.op.dist_params(distribution.owner))
 
 
 def log_density(distribution: Variable, value: Variable) -> Variable:
@@ -56,6 +52,16 @@ def localise(expressions: Sequence[Variable]) -> list[Variable]:
     """Remove the links between entries that come only from checks and from reading shapes."""
     graph = FunctionGraph(outputs=list(expressions), clone=True, copy_inputs=False)
     in2out(_check_each_entry, _constant_shape).rewrite(graph)
+    return list(graph.outputs)
+
+
+def guard_zeros(expressions: Sequence[Variable]) -> list[Variable]:
+    """Give log and sqrt the gradient 0 at 0. One row's 0/0 would spoil that of all the rows."""
+    graph = FunctionGraph(outputs=list(expressions), clone=True, copy_inputs=False)
+    for node in graph.toposort():
+        if node.op in (pt.log, pt.sqrt) and (argument := node.inputs[0]).owner:
+            guarded = pt.switch(pt.eq(argument, 0), pt.zeros((), argument.dtype), argument)
+            graph.change_node_input(node, 0, guarded)
     return list(graph.outputs)
 
 

@@ -11,8 +11,7 @@ from ppbandits import dice
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, VectorFunction, pinned
 from ppbandits.graph.forward import Sampler, outcome_sampler
-from ppbandits.graph.functions import compile_vector, flatten
-from ppbandits.graph.gaussians import parameters
+from ppbandits.graph.functions import compile_vector, flatten, parameters
 from ppbandits.graph.world import World
 
 _DICE = {

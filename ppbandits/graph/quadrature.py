@@ -15,8 +15,7 @@ from scipy import special
 
 from ppbandits.errors import ModelError
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, distribution_name
-from ppbandits.graph.gaussians import parameters
+from ppbandits.graph.functions import Variable, distribution_name, parameters
 from ppbandits.graph.tables import evaluate, is_fixed
 from ppbandits.graph.world import World
 
@@ -92,6 +91,15 @@ def quantile(draw: Variable, levels: Variable) -> Variable:
         # So far out that the levels round to 1, the tail is as good as exponential.
         tail = lower - pt.log1p(-levels) / _density_at(draw, lower)
         return pt.clip(pt.switch(below > 1 - 1e-9, tail, quantile(base, inner)), lower, upper)
+    if isinstance(draw.owner.op, TruncatedNormalRV):
+        # PyMC's quantiles can be NaN where a bound is infinite.
+        mu, sigma, lower, upper = parameters(draw)
+        far = 40 * sigma
+        lower, upper = (
+            pt.maximum(lower, pt.minimum(mu, upper) - far),
+            pt.minimum(upper, pt.maximum(mu, lower) + far),
+        )
+        draw = pm.TruncatedNormal.dist(mu, sigma, lower=lower, upper=upper, size=draw.shape)
     return pm.icdf(draw, levels, warn_rvs=False)
 
 

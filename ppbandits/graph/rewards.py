@@ -9,8 +9,8 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from ppbandits.arrays import Floats
 from ppbandits.graph.expectation import expectation
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, flatten, interpret
-from ppbandits.graph.gaussians import Standardised, linear_part, parameters, unit_vectors
+from ppbandits.graph.functions import Variable, flatten, interpret, parameters
+from ppbandits.graph.gaussians import Standardised, linear_part, unit_vectors
 from ppbandits.graph.support import bounds
 from ppbandits.graph.tables import evaluate, is_fixed
 from ppbandits.graph.world import World, substitute

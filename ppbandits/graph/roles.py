@@ -1,20 +1,19 @@
-"""Copy the user's model and give each variable its role, refusing roles that make no sense."""
+"""Give each variable of the user's model its role, refusing roles that make no sense."""
 
-import contextlib
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pymc as pm
+from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.model.transform.optimization import freeze_dims_and_data
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import _BaseMixtureRV
 from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.sharedvar import TensorSharedVariable
-from pytensor.tensor.variable import TensorConstant
+from pytensor.tensor.type import TensorType
 
 from ppbandits.errors import ModelError
+from ppbandits.graph.copies import freeze
 from ppbandits.graph.forms import Forms
 from ppbandits.graph.functions import Variable, depends_on
 from ppbandits.graph.gaussians import unnamed_draws
@@ -31,6 +30,12 @@ def read_model(
     """Return the world that `model` describes. The model itself is left as it is."""
     if not isinstance(model, pm.Model):
         raise ModelError(f"model must be a pymc.Model, not {type(model).__name__}")
+    for variable in model.basic_RVs:
+        if not isinstance(variable.type, TensorType):
+            raise ModelError(
+                f"{variable.name!r} comes from pymc.dims, which is not supported. "
+                "Write it with pm's own distributions and dims="
+            )
     data = [variable.name for variable in model.data_vars if isinstance(variable, SharedVariable)]
     free = [variable.name for variable in model.free_RVs]
     require_names("outcome", outcomes, free, "an unobserved random variable")
@@ -38,22 +43,10 @@ def read_model(
     require_names("context", context, set(data) - set(ACTION_DATA), "a pm.Data")
     inputs = [*context, *(name for name in ACTION_DATA if name in data)]
     theta = [name for name in free if name not in outcomes and name not in per_round]
-    with copying_quietly():
-        frozen = freeze_dims_and_data(model, data=[name for name in data if name not in inputs])
-    _own_arrays(frozen)
+    frozen = freeze(model, [name for name in data if name not in inputs])
     world = assign_roles(frozen, theta, inputs, outcomes, per_round)
     _check_roles(world)
     return world
-
-
-def _own_arrays(frozen: Any) -> None:
-    """Copy the arrays in a cloned model's graph, since they may still be the user's own."""
-    named = set(frozen.named_vars.values())
-    for node in toposort(list(named)):
-        for position, leaf in enumerate(node.inputs):
-            if isinstance(leaf, TensorConstant | TensorSharedVariable) and leaf not in named:
-                data = leaf.data if isinstance(leaf, TensorConstant) else leaf.get_value()
-                node.inputs[position] = TensorConstant(leaf.type, data.copy(), name=leaf.name)
 
 
 def assign_roles(
@@ -103,6 +96,13 @@ def _check_roles(world: World) -> None:
                 f"a parameter of {variable.name!r} is drawn from a .dist() with no name. Make it a "
                 "variable of the model, and list it in per_round if it is new each round"
             )
+    for variable in world.theta.variables:
+        if variable.dtype.startswith("float") and _has_point_mass(variable):
+            raise ModelError(
+                f"the prior of {variable.name!r} has both a density and a point mass, which no "
+                "sampler can follow. Write it as a Deterministic of a smooth variable, such as "
+                "pm.math.maximum(x, 0), or as a Bernoulli times one"
+            )
     changing = [*world.outcomes.variables, *world.shocks.variables, *world.inputs.variables]
     for fixed in (*world.theta.variables, *world.knowledge):
         _refuse_dependence(
@@ -121,6 +121,13 @@ def _check_roles(world: World) -> None:
             )
 
 
+def _has_point_mass(variable: Variable) -> bool:
+    op, inputs = variable.owner.op, variable.owner.inputs
+    if isinstance(op, _BaseMixtureRV):
+        return any(map(_has_point_mass, inputs[2:]))
+    return isinstance(op, CensoredRV | DiracDeltaRV)
+
+
 def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str, fix: str) -> None:
     for other in others:
         if depends_on([variable], [other]):
@@ -128,17 +135,3 @@ def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str
                 f"{variable.name!r} {role}, but it depends on {other.name!r}, "
                 f"which is new each round. {fix}"
             )
-
-
-def intervene(model: Any, values: Mapping[str, Any]) -> Any:
-    """Return a model in which the named variables are these constants."""
-    with copying_quietly():
-        return pm.do(model, dict(values), make_interventions_shared=False)
-
-
-@contextlib.contextmanager
-def copying_quietly() -> Iterator[None]:
-    """PyMC warns against using a GP object with a copy of its model, which never happens here."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
-        yield

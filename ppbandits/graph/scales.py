@@ -9,8 +9,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.variable import TensorConstant
 
-from ppbandits.graph.functions import Variable, depends_on, interpret
-from ppbandits.graph.logp import parameters
+from ppbandits.graph.functions import Variable, depends_on, interpret, parameters
 from ppbandits.graph.world import World
 
 _POSITIVE_TRANSFORMS = ("log", "logodds", "simplex")

@@ -7,8 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.random import basic
 
-from ppbandits.graph.functions import Variable
-from ppbandits.graph.logp import parameters
+from ppbandits.graph.functions import Variable, parameters
 from ppbandits.graph.terms import Term
 
 # What is kept beside a slot's weight and mean, and which values are possible.

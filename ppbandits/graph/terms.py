@@ -13,11 +13,11 @@ from ppbandits.arrays import Floats, Ints
 from ppbandits.engines.protocol import Rows
 from ppbandits.errors import DataError
 from ppbandits.graph.cells import UNSEEN, Cells
-from ppbandits.graph.functions import Variable, depends_on
+from ppbandits.graph.functions import Variable, depends_on, parameters
 from ppbandits.graph.gather import Gather
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.links import linked_entries
-from ppbandits.graph.logp import given, log_density, parameters
+from ppbandits.graph.logp import given, log_density
 from ppbandits.graph.marginals import distance_and_volume
 from ppbandits.graph.world import World
 
@@ -36,6 +36,10 @@ def ones(symbols: Mapping[Variable, Variable]) -> dict[Variable, Floats]:
     return {symbol: np.ones(symbol.type.shape, symbol.dtype) for symbol in symbols.values()}
 
 
+def has_marginals(outcome: Variable) -> bool:
+    return isinstance(outcome.owner.op, MvNormalRV | PrecisionMvNormalRV | MvStudentTRV)
+
+
 class Term:
     """One outcome, with `theta` in place of the variables of θ."""
 
@@ -46,9 +50,7 @@ class Term:
         self.batch = shape[: len(shape) - outcome.owner.op.ndim_supp]
         self.width = math.prod(shape[len(self.batch) :])
         self.multivariate = outcome.owner.op.ndim_supp > 0
-        self.has_marginals = isinstance(
-            outcome.owner.op, MvNormalRV | PrecisionMvNormalRV | MvStudentTRV
-        )
+        self.has_marginals = has_marginals(outcome)
         read = world.parents(outcome.owner.inputs)
         inputs = [data for data in world.inputs.variables if depends_on([outcome], [data])]
         self.parents = [other for other in world.outcomes.variables if other in read]
@@ -140,11 +142,6 @@ class Term:
         owners, entries, values = owners[order], entries[order], values[order]
         vectors = owners * math.prod(self.batch) + entries // self.width
         _, first, cell, counts = np.unique(vectors, True, True, True)
-        if not self.has_marginals and (counts < self.width).any():
-            raise DataError(
-                f"only a part of {self.name!r} was seen, but its distribution has no density for "
-                "a part. Report all of its entries together, or use MvNormal or MvStudentT"
-            )
         shape = len(first), counts.max(initial=1 if self.has_marginals else self.width)
         places = cell, np.arange(len(cell)) - first[cell]
         padded_entries, padded_values = np.full(shape, UNSEEN), np.zeros(shape)

@@ -41,7 +41,7 @@ FAMILIES = [
 def population_of(model):
     world = read_model(model, [variable.name for variable in model.free_RVs[1:]])
     density, points = Density(world), np.array([[0.3, -0.6], [-0.2, 0.9]])
-    setup = Setup(density, np.ones(2), Table.empty(density), rough=False, count=2)
+    setup = Setup(density, np.ones(2), Table.empty(density), rough=False, count=2, weighted=False)
     return Population.at(setup, Stream.seeded(0), setup.nothing, points, setup.blank_tuning(points))
 
 

@@ -12,6 +12,7 @@ from ppbandits.graph.gather import Gather
 from ppbandits.graph.likelihood import RowLikelihood
 from ppbandits.graph.logp import log_density
 from ppbandits.graph.roles import read_model
+from ppbandits.graph.whole import WholeVectors
 from tests.sampled.support import rows_of
 
 SCALES = np.array([0.5, 1.0, 2.0])
@@ -60,7 +61,8 @@ def test_parts_of_vectors_and_dependent_outcomes():
         click = pm.Bernoulli("click", logit_p=mu)
         pm.Normal("spend", click * mu + x)
         pm.Multinomial("counts", 4, pm.math.softmax(mu))
-    likelihood = RowLikelihood(read_model(model, ["y", "click", "spend", "counts"], ["x"]))
+    world = read_model(model, ["y", "click", "spend", "counts"], ["x"])
+    likelihood = RowLikelihood(world)
     mu = np.array([0.3, -0.8, 1.1])
     rows = rows_of(
         {2: 1.0, 0: 0.5}, {1: 0.2}, {4: 1, 7: 0.4}, {9: 1, 10: 0, 11: 3}, {3: 0.5}, {},
@@ -80,4 +82,4 @@ def test_parts_of_vectors_and_dependent_outcomes():
     with pytest.raises(DataError, match="without the value of 'click'"):
         likelihood.matrix(mu[None], rows_of({3: 1, 7: 0.4}, inputs=[[0]]))
     with pytest.raises(DataError, match="only a part of 'counts'"):
-        likelihood.matrix(mu[None], rows_of({9: 1}, inputs=[[0]]))
+        WholeVectors(world).require(np.array([9]))

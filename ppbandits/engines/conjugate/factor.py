@@ -13,6 +13,7 @@ import math
 
 from ppbandits.arrays import Floats
 from ppbandits.compiled import kernel
+from ppbandits.engines.vectors import add_multiple, dot
 
 
 @kernel
@@ -69,18 +70,3 @@ def solve(diagonal: Floats, rest: Floats, root: Floats, point: Floats) -> None:
         for column in range(size):
             point[local] -= rest[local, column] * shared[column]
         point[local] /= diagonal[local]
-
-
-@kernel
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
-
-
-@kernel
-def add_multiple(target: Floats, multiple: float, source: Floats) -> None:
-    if multiple != 0:
-        for index in range(len(target)):
-            target[index] += multiple * source[index]

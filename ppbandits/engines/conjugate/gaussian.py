@@ -8,10 +8,11 @@ from scipy import linalg, special
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.engines.conjugate.factor import absorb_local, absorb_shared, add_multiple, dot, solve
+from ppbandits.engines.conjugate.factor import absorb_local, absorb_shared, solve
 from ppbandits.engines.conjugate.scalar import GAMMA, draw_gamma
 from ppbandits.engines.conjugate.table import Table
 from ppbandits.engines.protocol import Rows
+from ppbandits.engines.vectors import add_multiple, dot, multiply
 from ppbandits.errors import DataError
 
 # A row of an affine map: OFFSET + SLOPE * z[LOCAL] + row[SHARED:] @ z[shared]. LOCAL may be -1.
@@ -163,10 +164,10 @@ class LinearGaussian(Struct):
         """Shrink the whole precision, then put back the share of the prior that went with it."""
         kept, restored = math.sqrt(factor), math.sqrt(1 - factor)
         locals_, size = len(self.diagonal), len(self.root)
-        _scale(self.diagonal, kept)
-        _scale(self.rest.reshape(self.rest.size), kept)
-        _scale(self.root.reshape(self.root.size), kept)
-        _scale(self.seen.reshape(self.seen.size), factor)
+        multiply(self.diagonal, kept)
+        multiply(self.rest.reshape(self.rest.size), kept)
+        multiply(self.root.reshape(self.root.size), kept)
+        multiply(self.seen.reshape(self.seen.size), factor)
         for begin in range(0, locals_ + size, BATCH):
             rows = self.rows[: min(BATCH, locals_ + size - begin)]
             for index in range(len(rows)):
@@ -239,12 +240,6 @@ def _decorrelate(noise: Noise, covariances: Floats, slots: Ints, rows: Floats) -
                 add_multiple(rows[index], -lower[index, earlier], rows[earlier])
             elif value > 0:
                 lower[index, index] = math.sqrt(value)
-                _scale(rows[index], 1 / lower[index, index])
+                multiply(rows[index], 1 / lower[index, index])
             else:
                 raise DataError("the outcome's covariance is not positive definite")
-
-
-@kernel
-def _scale(values: Floats, factor: float) -> None:
-    for index in range(len(values)):
-        values[index] *= factor

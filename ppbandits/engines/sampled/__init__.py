@@ -32,4 +32,8 @@ def plan(world: World, name: str = "auto", *, effort: int = 1) -> Plan:
         )
     # Where chains are asked for in spite of possible modes, more of them keep a minor one alive.
     count = PARTICLES if name == "smc" else 4 * UNWEIGHTED if cause and small else UNWEIGHTED
-    return Plan(name, reason, Starter(world, rough=cause is not None, count=count, effort=effort))
+    return Plan(
+        name,
+        reason,
+        Starter(world, rough=cause is not None, count=count, weighted=name == "smc", effort=effort),
+    )

@@ -67,9 +67,9 @@ class SampledEngine(Engine):
         )
         with SampledEngine(twin)._all_or_nothing():
             for _ in range(_MAX_RETUNES):
-                thetas = _survey(twin, count, self._size)
+                draws = _survey(twin, count, self._size)
                 if _is_sound(twin):
-                    return Draws(thetas.reshape(CHAINS, -1, self._size), independent=False)
+                    return draws
                 _review(twin, due=True)
             raise failure(twin, "its draws fail the test of mixing again and again")
 
@@ -199,7 +199,7 @@ def _review(population: Population, *, due: bool = False) -> None:
     population.clear_sums()
 
 
-def _survey(population: Population, count: int, size: int) -> Floats:
+def _survey(population: Population, count: int, size: int) -> Draws:
     """Draw from all points by their weights. Draws from one family end up side by side."""
     swarm, table, stream = population.swarm, population.table, population.stream
     if not swarm.weighted:
@@ -207,7 +207,8 @@ def _survey(population: Population, count: int, size: int) -> Floats:
     rows = weights.resample(swarm.log_weights, count, stream.generator)
     # The points move in turn, since the test of mixing compares each with the others.
     order = np.arange(count).reshape(UNWEIGHTED, -1).T.ravel()
-    thetas = np.empty((count, size))
+    thetas, trace = np.empty((count, size)), np.empty((count, 1))
     population.clear_sums()
-    visit(swarm, table.floats, table.ints, stream, rows[order], 1, _GAIN / 4, thetas, NO_TRACE)
-    return thetas[np.argsort(order)]
+    visit(swarm, table.floats, table.ints, stream, rows[order], 1, _GAIN / 4, thetas, trace)
+    places = np.argsort(order).reshape(CHAINS, -1)
+    return Draws(thetas[places], trace[places, 0] > 0, independent=False)

@@ -8,10 +8,9 @@ from ppbandits.engines.sampled.swarm import (
     ACCEPTANCE,
     Swarm,
     adopt,
-    copy,
     evaluate,
-    inner,
 )
+from ppbandits.engines.vectors import copy, dot
 
 TARGET_ACCEPTANCE = 0.8
 MAX_LEAPS = 256
@@ -29,7 +28,7 @@ def _stretch(swarm: Swarm, vector: Floats) -> None:
             if swarm.stretches[block, rank] == 1:
                 break
             part, direction = vector[start:stop], swarm.directions[rank][start:stop]
-            amount = (swarm.stretches[block, rank] - 1) * inner(part, direction)
+            amount = (swarm.stretches[block, rank] - 1) * dot(part, direction)
             for index in range(len(part)):
                 part[index] += amount * direction[index]
 
@@ -67,7 +66,7 @@ def _drift(swarm: Swarm) -> None:
 @kernel
 def _kinetic(swarm: Swarm, block: int) -> float:
     momentum = swarm.vectors[0][swarm.starts[block] : swarm.starts[block + 1]]
-    return inner(momentum, momentum) / 2
+    return dot(momentum, momentum) / 2
 
 
 @kernel
@@ -112,10 +111,11 @@ def fly(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream, care: float, g
         merit = TARGET_ACCEPTANCE if lost[block] == 1 else chance
         swarm.accepted[block] += merit
         mean_merit += merit / blocks
+        diverged = lost[block] == 0 or (lost[block] < 0 and error > _DIVERGENCE)
+        swarm.numbers[2, block] += diverged
         if care == 1:
             change = gain * (merit - TARGET_ACCEPTANCE)
             # Rare blow-ups among good trajectories mark a region that this step cannot enter.
-            diverged = lost[block] == 0 or (lost[block] < 0 and error > _DIVERGENCE)
             if diverged and swarm.counters[ACCEPTANCE] > 0.6:
                 change = -min(10 * gain, 0.4)
             step = swarm.steps[block] * np.exp(change)

@@ -4,7 +4,8 @@ import numpy as np
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream, kernel
-from ppbandits.engines.sampled.swarm import DISCOVERED, Swarm, adopt, copy, evaluate
+from ppbandits.engines.sampled.swarm import DISCOVERED, Swarm, adopt, evaluate
+from ppbandits.engines.vectors import copy
 
 # No point of a settled swarm lies this far, plus its dimension, below another that it can reach.
 GULF = 15.0

@@ -41,12 +41,9 @@ class Setup:
     spans: Floats
     nothing: Table
     rough: bool  # whether the model's form calls for jumps
-    count: int  # how many points to keep while they mix: `PARTICLES` if they are weighted
+    count: int  # how many points to keep while they mix
+    weighted: bool
     effort: int = 1  # multiplies the transitions of each draw, for checking that they suffice
-
-    @property
-    def weighted(self) -> bool:
-        return self.count == PARTICLES
 
     def blank_tuning(self, points: Floats) -> Tuning:
         density, blocks = self.density, len(self.density.starts) - 1
@@ -156,11 +153,11 @@ class Population:
         swarm, table = self.swarm, self.table
         blocks, turns = len(swarm.steps), rounds * self.count
         rows = np.repeat(np.arange(turns) % self.count, blocks).reshape(turns, blocks)
-        trace = np.empty((turns, 2 * len(swarm.here) + blocks))
+        trace = np.empty((turns, 1 + 2 * len(swarm.here) + blocks))
         self.clear_sums()
         thetas = np.empty((turns, 0))
         visit(swarm, table.floats, table.ints, self.stream, rows, 0, gain, thetas, trace)
-        return trace.reshape(rounds, self.count, -1)
+        return trace.reshape(rounds, self.count, -1)[..., 1:]
 
     def clear_sums(self) -> None:
         swarm = self.swarm

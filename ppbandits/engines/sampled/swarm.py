@@ -8,6 +8,7 @@ import numpy as np
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Struct, call_address, kernel, struct
 from ppbandits.engines.sampled.table import Table
+from ppbandits.engines.vectors import copy
 
 
 class Tuning(NamedTuple):
@@ -75,7 +76,9 @@ class Swarm(Struct):
     next_slope: Floats
     next_height: Floats
     vectors: Floats  # (4, coordinate)
-    numbers: Floats  # (4, block)
+    numbers: (
+        Floats  # (3, block): the energy, whether a trajectory is lost, and whether any diverged
+    )
     chosen: Ints  # (block,): the point that each block of `here` came from
 
 
@@ -120,7 +123,7 @@ def new_swarm(
         **tuning._asdict(),
         **views,
         vectors=np.zeros((4, size)),
-        numbers=np.zeros((4, blocks)),
+        numbers=np.zeros((3, blocks)),
         chosen=np.zeros(blocks, dtype=np.int64),
     )
 
@@ -164,17 +167,3 @@ def adopt(swarm: Swarm, block: int) -> None:
     copy(swarm.next_slope[start:stop], swarm.slope[start:stop])
     swarm.height[0, block] = swarm.next_height[0, block]
     swarm.height[1, block] = swarm.next_height[1, block]
-
-
-@kernel
-def copy(source: Floats, target: Floats) -> None:
-    for index in range(len(target)):
-        target[index] = source[index]
-
-
-@kernel
-def inner(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return total

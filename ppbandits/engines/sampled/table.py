@@ -172,8 +172,7 @@ def _summarised(
     front = front.copy()
     refused = _add_values(front, density.kinds, density.limits, slots, values, weights)
     if refused >= 0:
-        places = density.world.outcomes.slices
-        name = next(name for name, place in places.items() if slots[refused] < place.stop)
+        name = density.world.outcomes.name_at(slots[refused])
         raise DataError(
             f"{name!r} cannot be {values[refused]:g}: its distribution never gives that value. "
             "Correct the outcome, or choose a distribution that allows it"

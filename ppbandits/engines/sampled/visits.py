@@ -16,9 +16,9 @@ from ppbandits.engines.sampled.swarm import (
     UPDATES,
     VISITS,
     Swarm,
-    copy,
     evaluate,
 )
+from ppbandits.engines.vectors import copy, dot, multiply
 
 FITS, WORN, USELESS = range(3)
 # A distance of more than this many robust standard deviations counts no more, in measuring
@@ -124,8 +124,8 @@ def visit(
     """Make one visit for each row of `thetas`, and return how many were made.
 
     `rows` names the point for each block of each visit. Without it this draws for an agent, and
-    stops early if the swarm must be tuned first. `trace`, unless it is empty, receives the point,
-    its gradient and its log densities.
+    stops early if the swarm must be tuned first. Each row of `trace` receives a number that is
+    above 0 after a divergence and, if it has room, the point, its gradient and its log densities.
     """
     size, blocks, drawing = len(swarm.here), len(swarm.chosen), len(rows) == 0
     for turn in range(len(thetas)):
@@ -144,6 +144,7 @@ def visit(
             swarm.counters[TURN] += 1
             if not swarm.weighted and swarm.visited[swarm.chosen[0]] == swarm.counters[UPDATES]:
                 transitions *= 2  # these draws share one posterior, so they must not be alike
+        multiply(swarm.numbers[2], 0.0)
         for transition in range(transitions):
             if swarm.smooth:
                 # Some short steps let a point leave a narrow part of the posterior.
@@ -160,9 +161,11 @@ def visit(
             for index in range(thetas.shape[1]):
                 thetas[turn, index] = output[2 * blocks + size + index]
         if len(trace):
-            copy(swarm.here, trace[turn][:size])
-            copy(swarm.slope, trace[turn][size : 2 * size])
-            copy(swarm.height[0], trace[turn][2 * size :])
+            trace[turn, 0] = dot(swarm.numbers[2], swarm.numbers[2])
+        if trace.shape[1] > 1:
+            copy(swarm.here, trace[turn][1 : 1 + size])
+            copy(swarm.slope, trace[turn][1 + size : 1 + 2 * size])
+            copy(swarm.height[0], trace[turn][1 + 2 * size :])
     return len(thetas)
 
 

@@ -13,7 +13,7 @@ from ppbandits.graph.conjugacy.common import (
     unpaired,
 )
 from ppbandits.graph.forms import Reach
-from ppbandits.graph.gaussians import parameters
+from ppbandits.graph.functions import parameters
 from ppbandits.graph.tables import tabulate
 from ppbandits.graph.world import World
 

@@ -14,13 +14,12 @@ from ppbandits.graph.conjugacy.arrow import Arrow
 from ppbandits.graph.conjugacy.common import Match, NotConjugate, require_known, unpaired
 from ppbandits.graph.conjugacy.precisions import SharedPrecision, is_precision
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable
+from ppbandits.graph.functions import Variable, parameters
 from ppbandits.graph.gaussians import (
     NORMAL_OPS,
     Standardised,
     is_gaussian,
     is_lognormal,
-    parameters,
     unnamed_draws,
 )
 from ppbandits.graph.tables import evaluate, tabulate

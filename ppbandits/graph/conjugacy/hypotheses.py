@@ -6,7 +6,7 @@ import numpy as np
 
 from ppbandits.arrays import Floats
 from ppbandits.graph.conjugacy.common import NotConjugate
-from ppbandits.graph.densities import log_densities
+from ppbandits.graph.pointwise import log_densities
 from ppbandits.graph.support import bounds
 from ppbandits.graph.world import World
 

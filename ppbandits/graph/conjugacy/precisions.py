@@ -11,8 +11,8 @@ from ppbandits.graph.conjugacy.arrow import Arrow
 from ppbandits.graph.conjugacy.common import NotConjugate, monomial
 from ppbandits.graph.conjugacy.scalar import PRIORS, read_prior
 from ppbandits.graph.forms import Reach
-from ppbandits.graph.functions import Variable
-from ppbandits.graph.gaussians import Standardised, parameters
+from ppbandits.graph.functions import Variable, parameters
+from ppbandits.graph.gaussians import Standardised
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.tables import evaluate, is_fixed
 from ppbandits.graph.world import World

@@ -21,8 +21,7 @@ from ppbandits.graph.conjugacy.common import (
     unpaired,
 )
 from ppbandits.graph.forms import Reach
-from ppbandits.graph.functions import Variable
-from ppbandits.graph.gaussians import parameters
+from ppbandits.graph.functions import Variable, parameters
 from ppbandits.graph.tables import evaluate, tabulate
 from ppbandits.graph.world import World
 

@@ -24,11 +24,10 @@ def log_densities(
     for extra in world.knowledge:
         data = world.model.rvs_to_values.get(extra)
         terms.append(extra if data is None else pm.logp(extra, data, warn_rvs=False))
-    observed = {v: world.model.rvs_to_values[v] for v in world.model.observed_RVs}
     terms = substitute(
         world.rejoin([term.sum() for term in terms]), {new: old for old, new in stand_ins.items()}
     )
-    theta, inputs, bound = world.bind(terms, world.outcomes.symbolic(slots) | observed)
+    theta, inputs, bound = world.bind(terms, world.outcomes.symbolic(slots))
     return interpret([theta, inputs, slots], flatten(bound))
 
 
@@ -50,8 +49,7 @@ def evaluate_each(
         v: pt.ones(world.shapes[v.name], v.dtype)
         for v in (*world.outcomes.variables, *world.shocks.variables)
     }
-    observed = {v: world.model.rvs_to_values[v] for v in world.model.observed_RVs}
-    theta, data, bound = world.bind(variables, unread | observed)
+    theta, data, bound = world.bind(variables, unread)
     stacked = pt.matrix("thetas", shape=(None, world.theta.size), dtype="float64")
     batched = [
         pt.broadcast_to(values, (len(thetas), *world.shape_of(variable)))
