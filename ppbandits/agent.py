@@ -138,7 +138,8 @@ class Agent:
                 choice = problem.solver.parse(decision_or_action, setting.situation)
                 inputs = problem.inputs.with_action(setting.inputs, choice)
                 entry = OpenRound(Decision(learner.rounds, decision_or_action), choice, inputs)
-            learner.record(entry, *problem.feedback.read(entry.choice, outcome))
+            slots, values = problem.feedback.read(entry.choice, outcome)
+            learner.record(entry, slots, values)
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
         entry = self._learner.pending.get(decision.id) or self._learner.reopen(decision)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppbandits.actions.protocol import Choice, Solver
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.compiled import kernel, pinned
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.layout import Layout
@@ -158,7 +158,7 @@ class Feedback:
             and abs(outcome) < 1e300
         ):
             # One arm and one number: the commonest call, and the one with the least else to do.
-            values = np.array((outcome,), float)
+            values = np.array((outcome,), FLOAT)
             if self._first_invalid(self.limits, choice, values) < 0:
                 return choice, values
         names = self.outcomes.names
@@ -192,7 +192,7 @@ class Feedback:
         return pinned(first_invalid, self.limits, _TOTAL, np.empty(0))
 
     def first_invalid(self, slots: Ints, values: Floats) -> int:
-        slots, values = np.ascontiguousarray(slots, np.int64), np.ascontiguousarray(values, float)
+        slots, values = np.ascontiguousarray(slots, INT), np.ascontiguousarray(values, FLOAT)
         return self._first_invalid(self.limits, slots, values)
 
     def complaint(self, slot: int, value: float) -> str:

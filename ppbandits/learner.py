@@ -147,14 +147,18 @@ class Learner:
     ) -> None:
         """Take in a round, of which the first `known` entries arrived earlier."""
         weight = 1.0 if self.discount == 1 else self.discount ** (self.rounds - 1 - round_)
-        new = (slots[known:], values[known:]) if known else (slots, values)
         self._updates += 1
+        if self.tally is not None:
+            self.tally.add(*realised_scores(self.problem, slots, values, inputs, known), weight)
+        if known and not self._coupled:
+            slots, values, known = slots[known:], values[known:], 0
         if weight > 0:
-            given, seen = (known, (slots, values)) if self._coupled else (0, new)
-            self.engine.update(seen[0], self.problem.to_evidence(*seen), inputs, weight, given)
-            if self.tally is not None:
-                self.tally.add(*realised_scores(self.problem, slots, values, inputs, known), weight)
-        self.history.append(round_, new[0], new[1], inputs)
+            self.engine.update(
+                slots, self.problem.to_evidence(slots, values), inputs, weight, known
+            )
+        if known:
+            slots, values = slots[known:], values[known:]
+        self.history.append(round_, slots, values, inputs)
 
     def evidence(self, rounds: Ints, rows: Rows) -> Rows:
         """Return rows of the history as an engine takes them, with today's weights."""
@@ -173,7 +177,7 @@ class Learner:
         """Return what `_undo` needs, before a call that adds rounds or changes `round_`."""
         tally = self.tally and (self.tally.pulls.copy(), self.tally.totals.copy())
         return (
-            bytes(self.stream.memory),
+            self.stream.memory.tobytes(),
             self.engine.checkpoint(),
             self._updates,
             self.rounds,

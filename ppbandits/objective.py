@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Solver
-from ppbandits.arrays import Floats
+from ppbandits.arrays import FLOAT, INT, Floats
 from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, pinned, struct
 from ppbandits.errors import ModelError
@@ -62,7 +62,7 @@ class Objective:
         assert payoff is not None
         self.payoff = payoff
         self.worth = Worth(-1.0 if solver.minimize else 1.0, solver.points, cascade)
-        self.choice_type = np.float64 if solver.points else np.int64
+        self.choice_type = FLOAT if solver.points else INT
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
         self.rescales = cascade and reward is None and not solver.ranks
 
@@ -73,7 +73,7 @@ class Objective:
 
     def worth_of(self, scores: Floats, choice: Choice) -> float:
         contiguous = np.ascontiguousarray
-        return self._worth_kernel(contiguous(scores, float), contiguous(choice, self.choice_type))
+        return self._worth_kernel(contiguous(scores, FLOAT), contiguous(choice, self.choice_type))
 
     def scores(self, thetas: Floats, setting: Setting) -> Floats:
         if self.score is None:
@@ -88,7 +88,7 @@ class Objective:
         return partial(pinned(_fill_scores, self.score.mean, *[np.empty(0)] * 3), self.score.mean)
 
     def _fill(self, thetas: Floats, inputs: Floats, scores: Floats) -> None:
-        invalid = self._score_kernel(np.ascontiguousarray(thetas, float), inputs, scores)
+        invalid = self._score_kernel(np.ascontiguousarray(thetas, FLOAT), inputs, scores)
         if invalid >= 0:
             assert self.score is not None
             raise ModelError(
@@ -188,11 +188,12 @@ def first_not_finite(scores: Floats) -> int:
 @kernel
 def _fill_scores(function: VectorFunction, thetas: Floats, inputs: Floats, scores: Floats) -> int:
     """Fill one row or many, end to end. Return a component whose score is not finite, or -1."""
-    rows = scores.reshape(-1, function.size)
-    points = thetas.reshape(len(rows), len(thetas) // max(len(rows), 1))
-    for row in range(len(rows)):
-        function.into(points[row], inputs, rows[row])
-        invalid = first_not_finite(rows[row])
+    rows = len(scores) // function.size
+    size = len(thetas) // max(rows, 1)
+    for row in range(rows):
+        own = scores[row * function.size : (row + 1) * function.size]
+        function.into(thetas[row * size : (row + 1) * size], inputs, own)
+        invalid = first_not_finite(own)
         if invalid >= 0:
             return invalid
     return -1

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.errors import ActionError
 from ppbandits.labels import Labels
@@ -50,7 +50,7 @@ class ComponentSolver(Solver):
 
     def close(self, scores: Floats, situation: Situation) -> Floats:
         """Return the scores as kernels take them, with an infinite cost where not available."""
-        scores = np.ascontiguousarray(scores, dtype=np.float64)
+        scores = np.ascontiguousarray(scores, FLOAT)
         if scores.shape[-1] != len(self.labels.values):
             raise ActionError(f"got {scores.shape[-1]} scores for {len(self.labels)} components")
         if situation.available is None:
@@ -84,15 +84,14 @@ class KernelSolver(ComponentSolver):
 
     def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
         scores = self.close(scores, situation)
-        choice = np.empty(self.width, np.int64)
+        choice = np.empty(self.width, INT)
         oracle = self.kernel_for(situation)
-        name = oracle._numba_type_.name
-        if name not in _PINNED:
-            _PINNED[name] = pinned(solve_one, oracle, np.empty(0), stream, choice)
-        count = _PINNED[name](oracle, scores, stream, choice)
+        if (solve := _PINNED.get(name := oracle._numba_type_.name)) is None:
+            solve = _PINNED[name] = pinned(solve_one, oracle, np.empty(0), stream, choice)
+        count = solve(oracle, scores, stream, choice)
         if count < 0:
             raise self.failure(scores, situation)
-        return choice[:count]
+        return choice if count == self.width else choice[:count]
 
     def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
         scores = self.close(scores, situation)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.compiled import Stream, kernel, pinned
 from ppbandits.engines.protocol import CHAINS, Draws, Engine, Rows
 
@@ -60,8 +60,8 @@ class Conjugate(Engine):
     def update(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
-        slots, values = np.ascontiguousarray(slots, np.int64), np.ascontiguousarray(values, float)
-        self._update(self.family, slots, values, np.ascontiguousarray(inputs, float), weight, known)
+        slots, values = np.ascontiguousarray(slots, INT), np.ascontiguousarray(values, FLOAT)
+        self._update(self.family, slots, values, np.ascontiguousarray(inputs, FLOAT), weight, known)
 
     def update_rows(self, rows: Rows) -> None:
         if hasattr(self.family, "condense"):
