@@ -21,7 +21,8 @@ def with_noise(best: Callable[[Floats, Floats], Floats], costs: Floats, stream: 
     sizes = np.abs(costs)
     least = sizes.min(axis=1, where=sizes > 0, initial=np.inf)
     least[least == np.inf] = 1.0
-    scales = np.maximum(np.median(sizes, axis=1) / 4, least)
+    middle = (sizes.shape[1] - 1) // 2
+    scales = np.maximum(np.partition(sizes, middle)[:, middle] / 4, least)
     points = np.empty(costs.shape)
     rows = np.arange(len(costs))
     for _ in range(4):
