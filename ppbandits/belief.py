@@ -20,7 +20,7 @@ class Belief:
     Attributes
     ----------
     rounds
-        How many rounds came before this one.
+        How many rounds came before this one, with those that a log's totals stand for.
     stream
         The only source of randomness; `stream.generator` is a NumPy generator.
     tally

@@ -55,6 +55,13 @@ class Feedback:
         if self.kind == "function" and not any(s is not None for s in by_component.values()):
             raise ModelError("a feedback function needs an outcome for each component")
 
+    @cached_property
+    def most_shown(self) -> int:
+        """The most slots that one round can show."""
+        if self.kind in ("semi", "cascade"):
+            return max(len(self.slots_of(self._everything[: self._solver.width])), 1)
+        return len(self.component_of)
+
     def chosen(self, choice: Choice) -> Ints:
         return np.flatnonzero(choice) if self._solver.points else choice
 

@@ -14,6 +14,7 @@ class History:
 
     def __init__(self, input_size: int) -> None:
         self._input_size, self.length = input_size, 0
+        self._excess = 0  # how many more values the totals stand for than they list
         self._rounds, self._stops, self._slots = array("q"), array("q"), array("q")
         self._values, self._inputs, self._weights = array("d"), array("d"), array("d")
 
@@ -33,6 +34,7 @@ class History:
         for column, values in zip(self._columns(), new, strict=True):
             column.frombytes(np.asarray(values, dtype=column.typecode).tobytes())
         self.length += len(rounds)
+        self._excess += int((rows.weights - 1) @ np.diff(rows.starts))
 
     def truncate(self, length: int) -> None:
         self.length = length
@@ -40,6 +42,13 @@ class History:
         sizes = entries, entries, length * self._input_size, length, length, length
         for column, size in zip(self._columns(), sizes, strict=True):
             del column[size:]
+        if self._excess:
+            _, rows = self.read()
+            self._excess = int((rows.weights - 1) @ np.diff(rows.starts))
+
+    @property
+    def values_seen(self) -> int:
+        return len(self._slots) + self._excess
 
     def _columns(self) -> tuple[Any, ...]:
         return self._slots, self._values, self._inputs, self._stops, self._weights, self._rounds

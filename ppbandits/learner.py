@@ -35,7 +35,13 @@ class Learner:
         self._updates = 0
 
     def look(self, setting: Setting) -> Belief:
-        return Belief(self.problem, self.engine, setting, self.look_stream, self.rounds, self.tally)
+        return Belief(
+            self.problem, self.engine, setting, self.look_stream, self._elapsed(), self.tally
+        )
+
+    def _elapsed(self) -> int:
+        """Count rounds as a policy should: one line of a log may stand for many."""
+        return max(self.rounds, self.history.values_seen // self.problem.feedback.most_shown)
 
     def decide(
         self,
@@ -50,8 +56,9 @@ class Learner:
         mark = self._mark()
         try:
             first = self.rounds
+            elapsed = self._elapsed() if self.policy.reads_round else first
             belief = Belief(
-                self.problem, self.engine, setting, self.stream, first, self.tally, False
+                self.problem, self.engine, setting, self.stream, elapsed, self.tally, False
             )
             if count is None:
                 opened = [self._open(first, self.policy.choose(belief), setting)]

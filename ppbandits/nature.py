@@ -1,6 +1,8 @@
 """One run's real world, on numbers: it draws outcomes and knows what each action is worth."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +46,9 @@ class Nature(ABC):
 
     @abstractmethod
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float: ...
+
+    def is_best(self, choice: Choice, setting: Setting, regret: float) -> bool:
+        return regret <= 0
 
     @abstractmethod
     def describe(self) -> Any: ...
@@ -141,7 +146,6 @@ class TableNature(Nature):
         super().__init__(problem)
         self.real, self._table = problem, truth.outcomes[:rounds]
         self._theta = np.full(problem.world.theta.size, np.nan)
-        self._fixed_best: Choice | None = None
 
     def begin(self, rng: Any) -> None:
         super().begin(rng)
@@ -159,16 +163,27 @@ class TableNature(Nature):
 
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
         row = self._row(round_)
-        if setting is not self.problem.inputs.blank:
-            best = self._hindsight(row[None], setting)
-        elif (best := self._fixed_best) is None:
-            best = self._fixed_best = self._hindsight(self._table, setting)
+        fixed = setting is self.problem.inputs.blank
+        best, _ = self._whole_table if fixed else self._hindsight(row[None], setting)
         worth, own = (
             self._realised(self._theta, row, action, setting) for action in (best, choice)
         )
         return shortfall(worth, own) - shortfall(own, worth)
 
-    def _hindsight(self, rows: Floats, setting: Setting) -> Choice:
+    def is_best(self, choice: Choice, setting: Setting, regret: float) -> bool:
+        if setting is not self.problem.inputs.blank:
+            return regret <= 0
+        best, worth_of = self._whole_table
+        return not shortfall(worth_of(best), worth_of(choice))
+
+    @cached_property
+    def _whole_table(self) -> tuple[Choice, Callable[[Choice], float]]:
+        return self._hindsight(self._table, self.problem.inputs.blank)
+
+    def _hindsight(
+        self, rows: Floats, setting: Setting
+    ) -> tuple[Choice, Callable[[Choice], float]]:
+        """Return the best action over `rows`, and what any action is worth over them."""
         objective = self.problem.objective
         if (
             objective.score
@@ -178,18 +193,23 @@ class TableNature(Nature):
             if not objective.score.is_outcome:
                 points = np.column_stack([np.tile(self._theta, (len(rows), 1)), rows])
                 rows = objective.score.realised.each(points, setting.inputs)
-            return objective.solve(rows.mean(axis=0), self._ties, setting)
+            means = rows.mean(axis=0)
+            return objective.solve(means, self._ties, setting), partial(objective.worth_of, means)
         distinct, counts = np.unique(rows, axis=0, return_counts=True)
         listed = self.problem.solver.enumerate(_MAX_HINDSIGHT // len(distinct), setting.situation)
         if listed is None:
             raise ModelError(
                 "this problem has too many actions to find the table's best in hindsight"
             )
-        choices = [objective.unpadded(row) for row in listed]
-        worth = [
-            [self._realised(self._theta, row, c, setting) for row in distinct] for c in choices
-        ]
-        return choices[int(np.argmax(np.array(worth) @ counts))]
+        totals: dict[bytes, float] = {}
+
+        def worth_of(choice: Choice) -> float:
+            if (key := choice.tobytes()) not in totals:
+                each = [self._realised(self._theta, row, choice, setting) for row in distinct]
+                totals[key] = float(counts @ each)
+            return totals[key]
+
+        return max(map(objective.unpadded, listed), key=worth_of), worth_of
 
     def describe(self) -> Floats:
         return self._table.copy()

@@ -158,7 +158,8 @@ class Objective:
 
 
 def _additive(chances: Floats) -> Floats:
-    return -np.log1p(-np.minimum(chances, 1 - 1e-16))
+    # An index policy's scores pass 1, and must keep their order there.
+    return -np.log1p(-np.minimum(chances, 1 - 1e-16)) + 40 * np.maximum(chances - 1, 0)
 
 
 @kernel

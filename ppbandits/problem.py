@@ -22,6 +22,7 @@ from ppbandits.graph.forward import Sampler, prior_sampler
 from ppbandits.graph.likelihood import RowLikelihood
 from ppbandits.graph.outcomes import OutcomeSource
 from ppbandits.graph.payoff import Payoff
+from ppbandits.graph.rewards import reads_own_outcomes
 from ppbandits.graph.roles import ACTION_DATA, read_model, require_names
 from ppbandits.graph.support import read_support
 from ppbandits.graph.whole import WholeVectors
@@ -140,6 +141,15 @@ class Problem:
     @cached_property
     def likelihood(self) -> RowLikelihood:
         return RowLikelihood(self.evidence)
+
+    @cached_property
+    def shows_scores(self) -> bool:
+        """Whether playing a component shows all that its realised score depends on."""
+        score, feedback = self.objective.score, self.feedback
+        if score is None or not score.is_seen or not feedback.shows_components:
+            return False
+        whole = score.is_outcome or feedback.kind == "full"
+        return whole or reads_own_outcomes(self.world, score.name, feedback.component_of)
 
     @cached_property
     def outcome_source(self) -> OutcomeSource:

@@ -124,3 +124,12 @@ def test_the_real_world_must_have_the_same_actions(problem):
 
 def test_an_empty_context_is_no_context(problem):
     assert ppb.Environment(problem, [[1, 0, 0], [0, 1, 0], [0, 1, 0]]).regret("b", {}) == 0
+
+
+def test_with_a_table_optimal_means_the_best_fixed_action():
+    problem, table = zoo("bernoulli", arms=2), np.zeros((20, 2))
+    table[-1, 0] = 1
+    result = ppb.simulate(
+        problem, ppb.ExploreThenCommit(10), horizon=20, truth=table, measures=(), rng=0
+    )
+    assert result["optimal"].sum() == 10

@@ -78,6 +78,8 @@ class Ball(ActionSet):
 
 
 class BallSolver(PointSolver):
+    signed = True
+
     def __init__(self, ball: Ball, labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize)
         self.radius = float(ball.radius)

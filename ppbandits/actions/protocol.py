@@ -53,6 +53,7 @@ class Solver(ABC):
     width: int
     points = False
     fractional = False  # a point's entries need not be whole numbers
+    signed = False  # a point's entries can be negative
     single = False
     ordered = False
     context_names: tuple[str, ...] = ()

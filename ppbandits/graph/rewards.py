@@ -4,15 +4,19 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from ppbandits.arrays import Floats
+from ppbandits.arrays import Floats, Ints
 from ppbandits.graph.expectation import expectation
 from ppbandits.graph.forms import Forms, Reach
 from ppbandits.graph.functions import Variable, flatten, interpret, parameters
 from ppbandits.graph.gaussians import Standardised, linear_part, unit_vectors
+from ppbandits.graph.links import linked_entries
 from ppbandits.graph.support import bounds
 from ppbandits.graph.tables import evaluate, is_fixed
+from ppbandits.graph.terms import ones, stand_ins
 from ppbandits.graph.world import World, substitute
 
 MAX_GAUSSIAN_CELLS = 20_000_000
@@ -24,16 +28,38 @@ def _at(world: World, expression: Variable, values: dict[Variable, Any]) -> Floa
     return np.ravel(found).astype(float)
 
 
-def same_mean(
-    world: World, first: Variable, second: Variable, thetas: Floats, inputs: list[Floats]
-) -> bool:
-    """Whether two variables have the same mean given each row of θ, with its inputs."""
+def same_mean(world: World, first: Variable, second: Variable) -> bool:
+    """Whether two variables provably have the same mean, under every θ and every action."""
     if world.shape_of(first) != world.shape_of(second):
         return False
-    *arguments, bound = world.bind([expectation(world, first), expectation(world, second)])
-    function = interpret(arguments, flatten(bound))
-    halves = (np.split(function(*at).copy(), 2) for at in zip(thetas, inputs, strict=True))
-    return all(np.allclose(ours, theirs, rtol=1e-9, atol=0) for ours, theirs in halves)
+    means = [expectation(world, first), expectation(world, second)]
+    *arguments, bound = world.bind(means)
+    if equal_computations(*([mean] for mean in rewrite_graph(bound, clone=True))):
+        return True
+    theta, inputs = world.theta.variables, world.inputs.variables
+    forms = Forms(theta, inputs), Forms(inputs, theta)
+    if not all(form(mean).within(Reach.AFFINE) for form in forms for mean in means):
+        return False
+    # Polynomials that agree at a random point agree everywhere.
+    rng = np.random.default_rng(0)
+    point = [1.0 * rng.integers(2, 100, part.size) for part in (world.theta, world.inputs)]
+    ours, theirs = np.split(interpret(arguments, flatten(bound))(*point), 2)
+    return np.allclose(ours, theirs, rtol=1e-9, atol=0)
+
+
+def reads_own_outcomes(world: World, score: str, component_of: Ints) -> bool:
+    """Whether each entry of a score reads no other component's outcomes."""
+    symbols = stand_ins(world.theta) | stand_ins(world.inputs) | stand_ins(world.outcomes)
+    owners = {v: component_of[world.outcomes.slices[v.name]] for v in world.outcomes.variables}
+    owners = {symbols[outcome]: own for outcome, own in owners.items() if own[0] >= 0}
+    expressions = substitute([world.model[score]], symbols)
+    *slots, entries = linked_entries(expressions, list(owners), ones(symbols))
+    labels, components = np.concatenate(slots, axis=None), np.concatenate(list(owners.values()))
+    read = np.isin(labels, entries)
+    reading = entries[np.isin(entries, labels)]
+    return len(set(reading)) == len(reading) and np.array_equal(
+        labels[read], entries[components[read]]
+    )
 
 
 def total(world: World, score: str) -> Variable:
@@ -126,8 +152,6 @@ def loadings(world: World, payoff: Variable, actions: Floats | None = None) -> F
     if world.inputs.names != ("action",):
         return None
     (data,) = world.inputs.variables
-    if not Forms([data], variables)(parameters(world.outcomes.variables[0])[0]).within(
-        Reach.AFFINE
-    ):
+    if not Forms([data], standard.noises)(expression).within(Reach.AFFINE):
         return None
     return np.column_stack([_at(world, matrix, {data: action}) for action in actions])

@@ -25,27 +25,27 @@ class _Channel(NamedTuple):
     weights: Floats | None
 
 
-def regret_and_gain(belief: Belief) -> tuple[Estimate, Estimate] | None:
-    """Return None unless each arm's score and outcome follow one independent entry of θ."""
+def regret_and_gain(belief: Belief) -> tuple[Estimate | None, Estimate | None]:
+    """The regret needs each score to follow its own entry of θ; the gain, each outcome too."""
     problem, feedback = belief.problem, belief.problem.feedback
     plain = feedback.kind == "semi" and feedback.is_plain and problem.objective.reward is None
     if not plain or problem.solver.width > 1 or problem.inputs.reads_action:
-        return None
+        return None, None
     contest = Contest.of(belief, _NODES)
     if contest is None or len(contest.entrants) > _MOST_ARMS:
-        return None
+        return None, None
     chances = contest.win_probabilities()
     if chances.max() > 1 - _SETTLED:
         return Estimate(0.0, 0.0, 0.0), Estimate(0.0, 0.0, 0.0)
     played = np.flatnonzero(chances > _SETTLED * 1e-3)
-    if (channels := _channels(belief, contest, played)) is None:
-        return None
+    found = _channels(belief, contest, played)
+    channels = found or [_Channel(np.ones((len(_NODES), 1)), None)] * len(played)
     fine = _integrate(contest, played, channels, 1)
     coarse = _integrate(contest.coarser(), played, channels, 2)
     values = fine + (fine - coarse) / 3
     margins = np.abs(fine - coarse) + 0.003 * fine
     regret = Estimate.around(values[0], margins[0])
-    return regret, Estimate.around(values[1], margins[1] + REACH * fine[2])
+    return regret, Estimate.around(values[1], margins[1] + REACH * fine[2]) if found else None
 
 
 def _channels(belief: Belief, contest: Contest, played: Ints) -> list[_Channel] | None:

@@ -44,4 +44,8 @@ def information_ratio(belief: Belief, draws: int | None = None) -> Ratio:
     Independent arms use quadrature. Elsewhere, more `draws` narrow the bracket.
     """
     require_draws(belief, draws)
-    return Ratio(*(arms.regret_and_gain(belief) or nested.regret_and_gain(belief, draws)))
+    regret, gain = arms.regret_and_gain(belief)
+    if regret is None or gain is None:
+        drawn, gain = nested.regret_and_gain(belief, draws)
+        regret = regret or drawn
+    return Ratio(regret, gain)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppbandits.belief import Belief
 from ppbandits.checks import CELLS_AT_ONCE
+from ppbandits.information.moments import exact_means
 from ppbandits.information.optima import Optima, batches, own_values
 from ppbandits.information.optimal import arm_probabilities
 
@@ -46,6 +47,10 @@ def _candidates(belief: Belief, draws: int | None) -> Any:
     objective, totals, optima, count = belief.problem.objective, np.zeros(1), [], 0
     linear = objective.reward is None and not objective.worth.cascade
     listed = objective.candidates(belief.setting) if objective.score is None else None
+    if linear and (means := exact_means(belief)) is not None:
+        return Optima.group(
+            objective.solve_many(means[None], belief.stream, belief.setting)
+        ).distinct
     for thetas, _ in batches(belief, draws):
         count += len(thetas)
         if listed is not None:

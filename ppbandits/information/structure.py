@@ -41,15 +41,12 @@ class Structure:
         variable, (outcome, *others) = world.model[payoff.name], world.outcomes.variables
         if self._outcome_is_total:
             return outcome
-        if visible and payoff.is_seen and (payoff.is_outcome or feedback.kind != "sum"):
+        by_score = self._problem.objective.reward is None and feedback.kind != "sum"
+        seen = self._problem.shows_scores if by_score else payoff.is_seen
+        if visible and seen and (payoff.is_outcome or feedback.kind != "sum"):
             return variable
-        usual = [world.example_inputs] * len(self._thetas)
         # A score such as a Bernoulli's rate is realised by the outcome itself.
-        if (
-            visible
-            and not others
-            and rewards.same_mean(world, variable, outcome, self._thetas, usual)
-        ):
+        if visible and not others and rewards.same_mean(world, variable, outcome):
             return outcome
         return None
 
@@ -60,17 +57,11 @@ class Structure:
         if not self._additive or world.inputs.names != ("action",) or world.outcomes.size != 1:
             return False
         (outcome,), total = world.outcomes.variables, rewards.total(world, self._payoff.name)
-        rows = self._prior.best_many(self._thetas)
-        inputs = [self._problem.inputs.with_action(world.example_inputs, row) for row in rows]
-        return rewards.same_mean(world, total, outcome, self._thetas[::-1], inputs)
+        return rewards.same_mean(world, total, outcome)
 
     @property
     def _by_component(self) -> bool:
         return self._additive and not self._outcome_is_total
-
-    @cached_property
-    def _thetas(self) -> Floats:
-        return self._prior.look(8).flat
 
     @cached_property
     def _slopes(self) -> Floats | None:

@@ -9,13 +9,13 @@ from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
 from ppbandits.errors import ModelError
 from ppbandits.information.estimate import Estimate
+from ppbandits.information.moments import exact_quantiles
 from ppbandits.objective import random_argmax
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import (
     affordable,
     drawn_quantiles,
-    exact_quantiles,
     require_draws,
     well_posed,
 )
@@ -38,10 +38,10 @@ class BayesUCB(Policy):
         require_draws(self.draws)
 
     def check(self, problem: "Problem") -> None:
-        if problem.solver.resolution:
+        if problem.solver.signed:
             raise ModelError(
-                "BayesUCB raises each score, which is no optimism where an action can point "
-                "either way, as in a Ball. Use Thompson or InformationDirected"
+                "BayesUCB raises each score, which is no optimism where an action's entries can "
+                "be negative, as in a Ball. Use Thompson or InformationDirected"
             )
 
     def choose(self, belief: Belief) -> Pick:

@@ -13,10 +13,11 @@ from ppbandits.checks import require_share
 from ppbandits.compiled import Stream, Struct, kernel, struct
 from ppbandits.errors import ActionError
 from ppbandits.information.estimate import Estimate
+from ppbandits.information.moments import exact_means
 from ppbandits.objective import random_argmax
 from ppbandits.policies.propensity import of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.policies.summaries import affordable, exact_means, require_draws
+from ppbandits.policies.summaries import affordable, require_draws
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem

@@ -36,19 +36,18 @@ class _IndexPolicy(Policy):
         return np.inf
 
     def check(self, problem: "Problem") -> None:
-        score, feedback = problem.objective.score, problem.feedback
-        if score is None or not score.is_seen or not feedback.shows_components:
+        if not problem.shows_scores:
             raise ModelError(
                 f"{type(self).__name__} uses sample means, but the agent never sees a component's "
-                "realised score. Make the score a function of the outcome alone, or use a policy "
-                "that reads the posterior, such as BayesUCB"
+                "realised score. Make the score a function of its own outcome alone, or use a "
+                "policy that reads the posterior, such as BayesUCB"
             )
         if problem.solver.points:
             raise ModelError(f"{type(self).__name__} needs actions that are sets of components")
 
     def choose(self, belief: Belief) -> Pick:
         scores = self._indices(belief)
-        return scores, belief.problem.solver.solve(scores, belief.stream, belief.setting.situation)
+        return scores, belief.solve(scores)
 
     def _indices(self, belief: Belief) -> Floats:
         scores = np.empty(len(belief.problem.labels))
@@ -125,14 +124,12 @@ def _rule(problem: "Problem", kind: int, constant: float) -> "_Index":
     floors = bounds[:, 0].clip(min=0.0 if solver.needs_nonnegative else -np.inf)
     # A user's oracle may rely on the outcome's support, as Dijkstra's algorithm does.
     guarded = isinstance(solver, OracleSolver) and solver.minimize and np.isfinite(floors).all()
-    shown = solver.width if problem.feedback.kind in ("semi", "cascade") else len(bounds)
     return _Index(
         kind,
         constant,
         solver.minimize,
         bool(solver.needs_nonnegative or guarded),
         solver.width,
-        max(shown, 1),
         bounds,
         floors,
     )
@@ -147,7 +144,6 @@ class _Index(Struct):
     minimize: bool
     floor_unseen: bool
     width: int
-    shown: int  # the most pulls in one round
     bounds: Floats
     floors: Floats
 
@@ -157,11 +153,7 @@ class _Index(Struct):
 
     @kernel
     def compute(self, tally: Tally, rounds: int, scores: Floats) -> None:
-        pulled = 0.0
-        for pulls in tally.pulls:
-            pulled += pulls
-        # A log's totals arrive as one round, but stand for many.
-        log_t = math.log(max(rounds, pulled / self.shown) + 1)
+        log_t = math.log(rounds + 1)
         budget = log_t + 3 * math.log(max(log_t, 1.0))
         needed = self.constant if self.kind == _COMMIT else 1e-100
         sign, largest = -1.0 if self.minimize else 1.0, 0.0

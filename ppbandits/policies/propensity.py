@@ -72,7 +72,9 @@ def of_scores(belief: Belief, scores: Any, choices: list[Choice]) -> list[Estima
         return [Estimate(*[float(tied[arm] / tied.sum())] * 3) for (arm,) in choices]
 
     def solve(count: int) -> Optima:
-        rows = solver.solve_many(np.tile(scores, (count, 1)), belief.stream, situation)
+        rows = belief.problem.objective.solve_many(
+            np.tile(scores, (count, 1)), belief.stream, belief.setting
+        )
         return Optima.group(rows)
 
     # With any tie, no action has much more than half the chance, and 40 answers would differ.

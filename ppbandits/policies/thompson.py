@@ -26,6 +26,8 @@ _SLOW_REPLAYS = 4_000
 class Thompson(Policy):
     """Play each action with the posterior probability that it is the best."""
 
+    reads_round = False
+
     def choose(self, belief: Belief) -> Pick:
         return belief.best(belief.draw())
 

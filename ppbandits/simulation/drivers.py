@@ -63,7 +63,8 @@ class PythonDriver:
             self._regret += regret
             self._reward += reward
             if round_ + 1 == recorded[self._kept]:
-                self.record[:, self._kept] = self._regret, self._reward, regret <= 0
+                optimal = nature.is_best(entry.choice, real, regret)
+                self.record[:, self._kept] = self._regret, self._reward, optimal
                 self._kept += 1
         return True
 

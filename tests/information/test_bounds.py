@@ -105,3 +105,44 @@ def test_explore_then_commit_grows_faster_than_ucb_and_thompson():
     exponents = {name: theory.exponent(horizons, regrets) for name, regrets in worst.items()}
     assert 0.66 < exponents.pop("ExploreThenCommit") < 0.75
     assert all(0.4 < exponent < 0.62 for exponent in exponents.values())
+
+
+def _dimmed():
+    pm.Bernoulli("y", pm.Beta("s", 1, 1, shape=3) * (1 - 0.95 * pm.Data("action", np.zeros(3))))
+    return {"score": "s"}
+
+
+def _rare_prize():
+    p = pm.Beta("p", 1, 1, shape=3)
+    pm.Bernoulli("y", p)
+    pm.Deterministic("s", p + 100 * (p > 0.9999))
+    return {"score": "s"}
+
+
+def _spillover():
+    pm.Deterministic("s", pm.Normal("y", pm.Normal("mu", shape=3))[::-1])
+    return {"score": "s"}
+
+
+def _squared_action():
+    action = pm.Data("action", np.zeros(4))
+    pm.Deterministic("r", pm.Normal("y", action @ pm.Normal("mu", shape=4)) * action.sum())
+    return {"actions": ppb.TopM(3), "reward": "r"}
+
+
+@pytest.mark.parametrize("write", [_dimmed, _rare_prize, _spillover, _squared_action])
+def test_no_bound_rests_on_what_holds_only_at_some_points(write):
+    with pm.Model() as model:
+        options = write()
+    problem = ppb.Problem(model, "y", **options)
+    assert ppb.regret_bound(problem, 100).value is None
+    with pytest.raises(ppb.ModelError, match="never sees"):
+        ppb.Agent(problem, ppb.UCB())
+
+
+def test_a_link_function_does_not_hide_that_the_outcome_realises_the_score():
+    with pm.Model() as model:
+        logits = pm.Normal("logits", shape=3)
+        pm.Bernoulli("y", logit_p=logits)
+        pm.Deterministic("rate", pm.math.sigmoid(logits))
+    assert ppb.regret_bound(ppb.Problem(model, "y", score="rate"), 10).gamma == 3 / 2

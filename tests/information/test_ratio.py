@@ -2,8 +2,9 @@ import itertools
 import pickle
 
 import numpy as np
+import pymc as pm
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import ppbandits as ppb
 from benchmarks import theory
@@ -90,3 +91,15 @@ def test_a_context_is_used():
     loss = agent.recommend({"x": np.eye(2)}).expected_loss
     assert loss == pytest.approx(np.sqrt(10 / np.pi), rel=0.03)
     assert agent.information_ratio({"x": np.eye(2)}, available=[1]).value == 0
+
+
+def test_heavy_tails_do_not_mislead_the_expected_regret_or_the_recommendation():
+    means, sds = np.array([0.0, 2.0]), np.array([3.5, 2.0])
+    with pm.Model() as model:
+        pm.LogNormal("y", pm.Normal("mu", means, sds), 0.1)
+    agent, gap = ppb.Agent(ppb.Problem(model, "y"), rng=0), np.hypot(*sds)
+    each = np.exp(means + sds**2 / 2 + 0.005)
+    best = each @ stats.norm.cdf((means - means[::-1] + sds**2) / gap)
+    _, low, high = agent.information_ratio().regret
+    assert low < best - each @ stats.norm.cdf((means - means[::-1]) / gap) < high
+    assert {agent.recommend().action for _ in range(10)} == {0}

@@ -2,6 +2,7 @@ import functools
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from hypothesis import given
@@ -194,3 +195,42 @@ def test_an_oracle_gets_no_cost_outside_the_outcomes_support():
         pm.LogNormal("y", pm.Normal("mu", shape=3))
     problem = ppb.Problem(model, "y", ppb.Oracle(np.argmin), minimize=True)
     assert ppb.Agent(problem, ppb.UCB()).choose().scores.min() >= 0
+
+
+def test_sample_means_in_a_cascade_maximise_the_chance_of_any_success():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=3))
+    problem = ppb.Problem(model, "y", ppb.Subsets([(0,), (1, 2)]), feedback="cascade")
+    agent = ppb.Agent(problem, ppb.ExploreThenCommit(100))
+    agent.observe_log(pd.DataFrame({"component": [1, 2], "y": 55, "n": 100}), count="n")
+    assert agent.choose().action == (0,)  # untried
+    agent.observe_log(pd.DataFrame({"component": [0], "y": 90, "n": 100}), count="n")
+    assert agent.choose().action == (0,)  # 0.9 against 0.8, though 0.55 + 0.55 is more
+
+
+def test_bayes_ucb_counts_the_rounds_behind_totals():
+    agent = ppb.Agent(zoo("bernoulli"), ppb.BayesUCB())
+    agent.observe_log(pd.DataFrame({"arm": [0], "success": 300, "n": 998}), count="n")
+    assert agent.choose().scores[1] == pytest.approx(0.999)
+
+
+def test_bayes_ucb_refuses_entries_that_can_be_negative():
+    problem = ppb.Problem(zoo("bernoulli").world.model, "success", ppb.Program([], (-1, 0), 0))
+    with pytest.raises(ppb.ModelError, match="can be negative"):
+        ppb.Agent(problem, ppb.BayesUCB())
+
+
+def test_summaries_hold_where_a_score_bends():
+    with pm.Model() as model:
+        mu = pm.Normal("mu", [2, 0], [9, 1])
+        pm.Normal("y", mu, 0.01)
+        pm.Deterministic("chance", pm.math.sigmoid(mu))
+        pm.Deterministic("peak", -((mu - np.array([99, 3.5])) ** 2))
+    greedy = ppb.Agent(ppb.Problem(model, "y", score="chance"), ppb.Greedy())
+    assert greedy.choose().scores[0] == pytest.approx(
+        stats.norm(2, 9).expect(special.expit), abs=1e-5
+    )
+    optimist = ppb.Agent(ppb.Problem(model, "y", score="peak"), ppb.BayesUCB(), rng=0)
+    for _ in range(48):
+        optimist.observe(1, 6.0)
+    assert optimist.choose().scores[1] > -(2.5**2)
