@@ -232,6 +232,7 @@ class Problem:
             self.evidence = evidence.without_shocks(read_model(self.world.model, *roles))
         if kind == "sum":
             self.evidence = evidence.summed(self.evidence, outcomes.variables[0])
+        assert self.evidence.theta.names == self.world.theta.names
         self.vectors = WholeVectors(self.evidence)
         logged = evidence.logged_slots(self.world)
         self.logged = logged if logged.any() else None

@@ -65,7 +65,8 @@ def try_round(problem: "Problem", setting: Setting) -> None:
     if not finite.any():
         raise ModelError(
             f"the mean of the score {score.name!r} is NaN or infinite under every draw from the "
-            "prior. Check the model's parameters, or name another variable with score="
+            "prior. Check the model's parameters, or name another variable with score=. A "
+            'CustomDist needs a support_point near its bulk, and dtype="int64" if it is a count'
         )
     thetas, scores = thetas[finite], scores[finite]
     if objective.worth.cascade and reward is None and not np.all((scores >= 0) & (scores <= 1)):

@@ -1,5 +1,7 @@
 """Less usual ways to write a model give the right answer, or a refusal that names the cause."""
 
+import pickle
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -123,3 +125,50 @@ def test_a_spatial_prior_has_its_covariance():
     values = draws(ppb.Agent(ppb.Problem(model, "y"), rng=0), "f")
     products = (values[:, :1] * values).reshape(40, -1, 4).mean(axis=1)
     assert errors_away(products, np.linalg.inv(2 * np.eye(4) - 0.8 * ring)[0]) < 4
+
+
+@pytest.mark.parametrize("options", [{}, {"feedback": "sum"}, {"per_round": "shock"}])
+def test_every_copy_of_a_model_keeps_the_order_of_its_variables(options):
+    with pm.Model() as model:
+        level, own = pm.Normal("level", 100, 1e-4), pm.Normal("own", [1, 2, 3], 1e-4)
+        pm.Normal("y", level + own + pm.Normal("shock", 0, 1e-4))
+    problem = ppb.Problem(model, "y", ppb.TopM(2), **options)
+    agent = ppb.Agent(problem, rng=0)
+    assert agent.choose().scores == pytest.approx([101, 102, 103], abs=0.01)
+    assert pickle.loads(pickle.dumps(problem)).world.theta.names == problem.world.theta.names
+    assert {v.name for v in agent.to_pymc().free_RVs} == set(problem.world.theta.names)
+
+
+def test_a_named_model_gets_its_action():
+    with pm.Model("shop") as model:
+        quality = pm.Normal("quality", shape=3)
+        pm.Normal("y", quality + pm.Data("action", np.zeros(3)) @ quality)
+    agent = ppb.Agent(ppb.Problem(model, "shop::y", ppb.TopM(2), score="shop::quality"))
+    agent.observe((0, 1), [3.0, 3.0])
+    assert agent._learner.engine.mean() == pytest.approx([0.9, 0.9, 0])
+
+
+def test_a_minor_mode_of_a_positive_variable_is_never_lost(monkeypatch):
+    with pm.Model() as model:
+        pm.Normal("y", -((np.array([2.0, 5, 8]) - pm.Gamma("best", 6, 2)) ** 2), 0.3)
+    problem = ppb.Problem(model, "y")
+
+    def plays(seed):
+        """The mode at 7 has 2.25% of the mass, so arm 2 is due about 90 times."""
+        agent = ppb.Agent(problem, rng=seed)
+        for value in -4, -4.2, -3.9, -4:
+            agent.observe(1, value)
+        return sum(decision.action == 2 for decision in agent.choose_many(4000))
+
+    assert min(map(plays, range(12))) > 0
+    monkeypatch.setattr("ppbandits.engines.sampled.settling.with_outposts", lambda _, kept: kept)
+    assert min(map(plays, range(12))) == 0
+
+
+def test_a_mean_by_grid_follows_the_distribution_away_from_zero():
+    with pm.Model() as model:
+        y = pm.SkewNormal("y", mu=pm.Normal("mu", 500, 50, shape=1), sigma=2, alpha=2)
+        pm.Deterministic("miss", (y - 502) ** 2)
+    problem, law = ppb.Problem(model, "y", score="miss"), stats.skewnorm(2, 500, 2)
+    score = problem.objective.scores(np.array([[500.0]]), problem.inputs.blank)
+    assert score.item() == pytest.approx(law.var() + (law.mean() - 502) ** 2, rel=1e-3)

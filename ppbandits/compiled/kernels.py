@@ -63,7 +63,8 @@ class _PrivateCopies(JITCodeLibrary):
         for function in self._final_module.functions:
             # Unmangled names belong to Numba's runtime, whose optimiser looks for them.
             if function.name.startswith("_ZN") and function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
+                # Not "internal": the loader would hand such a copy to other code by its name.
+                function.linkage = "private"
         super()._optimize_final_module()
 
 

@@ -51,7 +51,7 @@ def conditioned_model(world: World, rows: Rows) -> pm.Model:
 
 def _without_outcomes(world: World) -> pm.Model:
     graph, twins = fgraph_from_model(without_initvals(world.model))
-    outcomes = [twins[outcome] for outcome in world.outcomes.variables]
+    outcomes = [twins[v] for v in world.model.free_RVs if v not in world.theta.variables]
     kept = [output for output in graph.outputs if not depends_on([output], outcomes)]
     pruned = FunctionGraph(outputs=kept, clone=False)
     pruned._coords, pruned._dim_lengths = graph._coords, graph._dim_lengths

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pymc.distributions.timeseries import RandomWalkRV
-from pymc.distributions.transforms import Interval, Ordered
+from pymc.distributions.transforms import Interval, Ordered, _default_transform
 from pymc.logprob.transforms import ChainedTransform, CircularTransform
 from pytensor.gradient import disconnected_grad
 
@@ -96,7 +96,10 @@ def _discrete(world: World, variable: Variable, distribution: Variable) -> Chart
 
 
 def _transformed(world: World, variable: Variable, distribution: Variable) -> Chart:
-    transform = world.model.rvs_to_transforms[variable]
+    # A simplex has no density off its surface, so switching its transform off cannot be honoured.
+    transform = world.model.rvs_to_transforms[variable] or _default_transform(
+        variable.owner.op, variable
+    )
     shape = world.shapes[variable.name]
     if transform is None:
         point = _symbol(variable, shape)

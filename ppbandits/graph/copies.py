@@ -18,9 +18,21 @@ def freeze(model: Any, data: Sequence[str]) -> Any:
     """Return a copy in which all dims, and the named data, are constants."""
     with _quietly():
         frozen = _name_aliases(freeze_dims_and_data(model, data=data))
+    # Flat vectors follow this order, so every copy of a copy must keep it.
+    members = [*model.basic_RVs, *model.potentials]
+    places = {variable.name: place for place, variable in enumerate(members)}
+    for variables in frozen.free_RVs, frozen.observed_RVs, frozen.potentials:
+        variables.sort(key=lambda variable: places[variable.name])
     _own_arrays(frozen)
     _read_observed_data(frozen)
     return frozen
+
+
+def rename(copy: Any, old: str, new: str) -> None:
+    copy[old].name = new
+    for names in copy.named_vars, copy.named_vars_to_dims:
+        if old in names:
+            names[new] = names.pop(old)
 
 
 def _own_arrays(frozen: Any) -> None:

@@ -3,9 +3,10 @@
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import Dot, Max, Min
+from pytensor.tensor.math import Dot, Max, Min, Sum
 
 from ppbandits.graph.functions import Variable
+from ppbandits.graph.scales import is_positive
 from ppbandits.graph.world import World
 
 # Distributions, by the name of their operation, that pull their parameters towards one place.
@@ -23,7 +24,8 @@ _MONOTONE = {
     *("Sigmoid", "Softplus", "Sqrt", "Sub", "Tanh"),
 }
 _POSITIVE = {"Exp", "Sigmoid", "Softplus", "Sqrt"}
-_MONOTONE_IF_POSITIVE = {"Abs", "Clip", "Pow", "Reciprocal", "Sqr"}
+_MONOTONE_IF_POSITIVE = {"Abs", "Pow", "Reciprocal", "Sqr"}
+_SHIFTING = {"Add", "Expm1", "Log", "Log1p", "Sub"}
 
 
 def roughness(world: World) -> str | None:
@@ -48,16 +50,23 @@ def _folds(world: World, variable: Variable) -> bool:
     """Whether distant values of θ could give `variable` the same distribution."""
     varying = set(world.theta.variables)
     signed = {parent for parent in varying if world.model.rvs_to_transforms[parent] is None}
+    # Bounded or shifted values change their sign too. Kernels and their roots are full of them.
+    shifted = {parent for parent in varying if not is_positive(world, parent)}
     for node in toposort(variable.owner.inputs, blockers=world.model.basic_RVs):
         if varying.isdisjoint(node.inputs):
             continue
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
         name = type(op.scalar_op).__name__ if isinstance(op, Elemwise) else None
         signs = sum(part in signed for part in node.inputs)
-        if name in ("Mul", "TrueDiv") or isinstance(op, Dot):
+        crossings = sum(part in shifted for part in node.inputs)
+        if isinstance(op, Dot):
             folds = signs > 1
+        elif name in ("Mul", "TrueDiv"):
+            folds = crossings > 1
+        elif name == "Clip":
+            folds = signs > 0
         elif name is not None:
-            folds = name not in _MONOTONE and (signs > 0 or name not in _MONOTONE_IF_POSITIVE)
+            folds = name not in _MONOTONE and (crossings > 0 or name not in _MONOTONE_IF_POSITIVE)
         else:
             folds = isinstance(op, Max | Min) or not type(op).__module__.startswith("pytensor.")
             folds = folds or type(op).__name__ == "FromFunctionOp"
@@ -66,4 +75,11 @@ def _folds(world: World, variable: Variable) -> bool:
         varying.update(node.outputs)
         if signs and name not in _POSITIVE:
             signed.update(node.outputs)
+        shifts = name in _SHIFTING or isinstance(op, Dot | Sum)
+        if (
+            (crossings or shifts)
+            and name not in _POSITIVE
+            and not is_positive(world, node.outputs[0])
+        ):
+            shifted.update(node.outputs)
     return False

@@ -5,7 +5,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import HalfCauchyRV, TruncatedNormalRV
-from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.discrete import DiscreteUniformRV
+from pymc.distributions.distribution import DiracDeltaRV, support_point
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments.means import mean as closed_mean
 from pymc.distributions.truncated import TruncatedRV
@@ -22,8 +23,8 @@ from ppbandits.graph.world import World
 # Evenly spaced normal scores: near exact for smooth functions, and within 1e-4 sd across a kink.
 NORMAL_SCORES = np.linspace(-7, 7, 401)
 NORMAL_WEIGHTS = np.exp(-(NORMAL_SCORES**2) / 2) / np.exp(-(NORMAL_SCORES**2) / 2).sum()
-# Where nothing is known of a density's place, points lie 0.5% apart from ±0.01 to ±1,000,000.
-_WIDE = np.linspace(-19, 19, 8192)
+# Where a density has no quantiles, points lie 1% apart from ±0.01 to ±1,000,000.
+_WIDE, _STEP = np.linspace(-19, 19, 4096, retstep=True)
 _COUNTS = np.arange(-64, 4096)
 
 Points = tuple[Variable, Variable]  # values and weights, each with a new first axis
@@ -74,12 +75,22 @@ def points(world: World, draw: Variable) -> Points:
             levels = _stack(special.ndtr(NORMAL_SCORES), draw)
             return quantile(draw, levels), _stack(NORMAL_WEIGHTS, draw)
         except NotImplementedError:
-            grid, widths = 0.01 * np.sinh(_WIDE), 0.01 * np.cosh(_WIDE) * (_WIDE[1] - _WIDE[0])
-            return _weigh(draw, _stack(grid, draw), _stack(widths, draw))
+            return _weigh(draw, *_wide_grid(draw))
     values = _stack(_whole_numbers(world, draw), draw)
     if isinstance(op, rv.BernoulliRV | rv.BinomialRV):  # the whole support, so nothing is missed
         return values, pt.exp(pm.logp(draw, values, warn_rvs=False))
     return _weigh(draw, values, 1.0)
+
+
+def _wide_grid(draw: Variable) -> Points:
+    """Return points that crowd round 0, where a density may have a pole, and round its bulk."""
+    centre = support_point(draw)
+    near_zero = _stack(0.01 * np.sinh(_WIDE + _STEP / 2), draw) + pt.zeros_like(centre)
+    values = pt.concatenate([near_zero, centre + _stack(0.01 * np.sinh(_WIDE), draw)])
+    # Each half counts where its own points lie closer together.
+    closeness = [1 / (0.01**2 + (values - place) ** 2) for place in (0, centre)]
+    own = pt.switch(_stack(np.repeat([True, False], len(_WIDE)), draw), *closeness)
+    return values, _STEP * pt.sqrt(own) / sum(closeness)
 
 
 def quantile(draw: Variable, levels: Variable) -> Variable:
@@ -133,6 +144,8 @@ def _whole_numbers(world: World, draw: Variable) -> Variable:
         return _whole_numbers(world, op.base_rv_op.make_node(*inputs[:-2]).default_output())
     if isinstance(op, rv.BernoulliRV):
         return np.arange(2)
+    if isinstance(op, DiscreteUniformRV):
+        return pt.arange(inputs[-2].min(), inputs[-1].max() + 1)
     if isinstance(op, rv.CategoricalRV):
         return np.arange(world.shape_of(inputs[2])[-1])
     if isinstance(op, rv.BinomialRV | rv.BetaBinomialRV):

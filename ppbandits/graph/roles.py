@@ -8,12 +8,14 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
+from pymc.distributions.multivariate import ICARRV
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
 
 from ppbandits.errors import ModelError
-from ppbandits.graph.copies import freeze
+from ppbandits.graph.copies import freeze, rename
 from ppbandits.graph.forms import Forms
 from ppbandits.graph.functions import Variable, depends_on
 from ppbandits.graph.gaussians import unnamed_draws
@@ -37,14 +39,20 @@ def read_model(
                 "Write it with pm's own distributions and dims="
             )
     data = [variable.name for variable in model.data_vars if isinstance(variable, SharedVariable)]
+    # A named model puts its own name in front of each variable's.
+    set_by_us = {name: own for own in ACTION_DATA for name in data if name.split("::")[-1] == own}
+    if len(set(set_by_us.values())) < len(set_by_us):
+        raise ModelError(f"the model has the action data {list(set_by_us)}; share one of each kind")
     free = [variable.name for variable in model.free_RVs]
     require_names("outcome", outcomes, free, "an unobserved random variable")
     require_names("per_round", per_round, set(free) - set(outcomes), "another unobserved variable")
-    require_names("context", context, set(data) - set(ACTION_DATA), "a pm.Data")
-    inputs = [*context, *(name for name in ACTION_DATA if name in data)]
+    require_names("context", context, set(data) - set(set_by_us), "a pm.Data")
+    inputs = [*context, *set_by_us]
     theta = [name for name in free if name not in outcomes and name not in per_round]
     frozen = freeze(model, [name for name in data if name not in inputs])
-    world = assign_roles(frozen, theta, inputs, outcomes, per_round)
+    for name, own in set_by_us.items():
+        rename(frozen, name, own)
+    world = assign_roles(frozen, theta, [*context, *set_by_us.values()], outcomes, per_round)
     _check_roles(world)
     return world
 
@@ -83,11 +91,19 @@ def _check_roles(world: World) -> None:
                 f"{', '.join(layout.names)} have {layout.size:,} entries; "
                 f"the limit is {MAX_ENTRIES:,}"
             )
+    for variable in world.model.observed_RVs:
+        if isinstance(variable.owner.op, MinibatchRandomVariable):
+            raise ModelError(f"{variable.name!r} has a total_size; give it all its data instead")
     for variable in world.model.free_RVs:
         if isinstance(variable.owner.op, FlatRV | HalfFlatRV):
             raise ModelError(
                 f"{variable.name!r} has an improper prior, which cannot be drawn from. "
                 "Give it a proper one, such as a wide Normal or HalfNormal"
+            )
+        if isinstance(variable.owner.op, ICARRV):
+            raise ModelError(
+                f"{variable.name!r} has an ICAR prior, which cannot be drawn from. Use pm.CAR "
+                "with alpha near 1, or a ZeroSumNormal with a Potential on its neighbours"
             )
         parameters = variable.owner.inputs if isinstance(variable.owner.op, RandomVariable) else []
         unnamed = Forms(unnamed_draws(world, parameters), world.model.basic_RVs)

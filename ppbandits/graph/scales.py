@@ -33,7 +33,7 @@ def scale_factors(world: World) -> dict[Variable, Variable]:
             if (
                 len(rest) == len(node.inputs) - 1
                 and node.out.type.shape == variable.type.shape
-                and all(_is_positive(world, part) for part in rest)
+                and all(is_positive(world, part) for part in rest)
                 and not depends_on(rest, others)
             ):
                 scaled, factors = node.out, factors + rest
@@ -50,11 +50,13 @@ def _is_standard(world: World, variable: Variable) -> bool:
     )
 
 
-def _is_positive(world: World, expression: Variable) -> bool:
+def is_positive(world: World, expression: Variable) -> bool:
     if isinstance(expression, TensorConstant):
         return bool((expression.data > 0).all())
     if expression in world.theta.variables:
         name = getattr(world.model.rvs_to_transforms[expression], "name", None)
+        if expression.owner.op.name == "pareto":
+            return True
         if expression.owner.op.name in ("uniform", "truncated_normal"):
             lower = parameters(expression)[-2]
             return not world.parents([lower]) and bool((interpret([], lower)() >= 0).all())
@@ -63,7 +65,7 @@ def _is_positive(world: World, expression: Variable) -> bool:
         return False
     op, inputs = expression.owner.op, expression.owner.inputs
     if isinstance(op, DimShuffle | ViewOp | Subtensor | AdvancedSubtensor) or op == pt.pow:
-        return _is_positive(world, inputs[0])
+        return is_positive(world, inputs[0])
     if op in (pt.mul, pt.true_div, pt.add, pt.sqr, pt.reciprocal):
-        return all(_is_positive(world, part) for part in inputs)
+        return all(is_positive(world, part) for part in inputs)
     return op in (pt.exp, pt.sqrt, pt.softplus, pt.sigmoid)

@@ -9,6 +9,7 @@ from ppbandits.arrays import Floats
 from ppbandits.engines.sampled import metric
 from ppbandits.engines.sampled.centring import recentre
 from ppbandits.engines.sampled.mixing import Mixing, is_steady, measure, mixed_blocks
+from ppbandits.engines.sampled.outposts import with_outposts
 from ppbandits.engines.sampled.population import PARTICLES, Population
 from ppbandits.engines.sampled.search import revive
 from ppbandits.engines.sampled.swarm import EVALUATIONS, TRANSITIONS, UPDATES
@@ -133,6 +134,9 @@ def _refit(population: Population, points: Floats, gradients: Floats) -> None:
         points, gradients = moved, population.evaluate(moved).gradients
     density, reaches = population.setup.density, population.swarm.reaches
     tuning = metric.fit(density, points, gradients, population.tuning, reaches)
+    # A few chains also tune their metric on the archive, so theirs must stay a fair sample.
+    if population.setup.rough and population.count >= _SAMPLES:
+        tuning = with_outposts(population, tuning)
     population.rebuild(tuning)
     # A step that collapsed under the old tuning would take long to grow back.
     population.swarm.steps[:] = np.maximum(population.swarm.steps, 0.02)
