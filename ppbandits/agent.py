@@ -1,6 +1,7 @@
 """The agent: it chooses, observes, and lets its posterior be looked at."""
 
 import threading
+from collections.abc import Mapping
 from numbers import Real
 from os import PathLike
 from typing import Any, NoReturn
@@ -139,7 +140,13 @@ class Agent:
                 inputs = problem.inputs.with_action(setting.inputs, choice)
                 entry = OpenRound(Decision(learner.rounds, decision_or_action), choice, inputs)
             slots, values = problem.feedback.read(entry.choice, outcome)
-            learner.record(entry, slots, values)
+            # NaN is still awaited, but an empty mapping says that a feedback rule showed nothing.
+            if (
+                len(slots)
+                or entry.decision.id == learner.rounds
+                or not _is_awaited(problem, outcome)
+            ):
+                learner.record(entry, slots, values)
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
         entry = self._learner.pending.get(decision.id) or self._learner.reopen(decision)
@@ -275,6 +282,12 @@ def check_setup(problem: Problem, policy: Policy, discount: float) -> None:
     if discount < 1 and policy.tally_cap not in (None, np.inf):
         raise ModelError(f"{policy!r} commits for good, so it cannot take a discount")
     policy.check(problem)
+
+
+def _is_awaited(problem: Problem, outcome: Any) -> bool:
+    return problem.feedback.kind == "function" and not (
+        isinstance(outcome, Mapping) and not outcome
+    )
 
 
 def _same(ours: Decision, theirs: Decision) -> bool:

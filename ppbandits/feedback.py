@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ppbandits.actions.protocol import Choice, Solver
 from ppbandits.arrays import FLOAT, INT, Floats, Ints
+from ppbandits.axes import Axes
 from ppbandits.compiled import kernel, pinned
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.layout import Layout
@@ -33,10 +35,12 @@ class Feedback:
         outcomes: Layout,
         by_component: Mapping[str, Ints | None],
         support: Support,
+        axes: Callable[[str], Axes],
     ) -> None:
         self.kind = "function" if callable(kind) else kind
         self.by_component, self.support, self.outcomes = dict(by_component), support, outcomes
         self._function: Any = kind
+        self._axes = axes
         self._solver, self._everything = solver, np.arange(len(solver.labels))
         first = next(iter(by_component.values()))
         # One outcome with one number for each component: a slot is then a component.
@@ -218,8 +222,11 @@ class Feedback:
         if own is None:
             shape = self.outcomes.shapes[name]
             wanted = f"an array of shape {shape}" if shape else "one number"
+            outcome = self._axes(name).align(outcome)
             return self.outcomes.positions([name]), _numbers(name, outcome, shape, wanted)
         components = self.shown(choice)
+        if type(outcome) not in _NEVER_LABELLED:
+            outcome = self._by_component(name, components, outcome)
         if type(outcome) not in _NEVER_LABELLED and is_labelled(
             outcome, map(self._solver.labels.__getitem__, components)
         ):
@@ -229,6 +236,26 @@ class Feedback:
         slots = components if self.is_plain else own[components]
         scope = "the problem" if self.kind == "full" else "the action"
         return slots.ravel(), _numbers(name, outcome, slots.shape, scope)
+
+    def _by_component(self, name: str, components: Ints, outcome: Any) -> Any:
+        """Order a labelled outcome's other axes. The components' labels are left to the caller."""
+        axes = self._axes(name)
+        if isinstance(outcome, pd.Series | pd.DataFrame | xr.DataArray):
+            if outcome.ndim <= len(axes.shape):  # one component's part
+                return axes.align(outcome)
+            if isinstance(outcome, xr.DataArray):
+                outcome = outcome.transpose(..., *(d for d in axes.dims if d in outcome.dims))
+            index = (
+                outcome.get_index(outcome.dims[0])
+                if isinstance(outcome, xr.DataArray)
+                else outcome.index
+            )
+            outcome = pd.Series(list(axes.align(outcome, 1)), index, dtype=object)
+            labels = map(self._solver.labels.__getitem__, components)
+            return outcome if is_labelled(outcome, labels) else outcome.tolist()
+        if isinstance(outcome, Mapping):
+            return {label: axes.align(part) for label, part in outcome.items()}
+        return outcome
 
     def _read_mapping(self, shown: Ints, outcome: Any) -> tuple[Ints, list[Any]]:
         labels, allowed, found = self._solver.labels, set(shown.tolist()), {}
@@ -249,7 +276,7 @@ _NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
 
 def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Floats:
     try:
-        if getattr(outcome, "dtype", _TOTAL.dtype).kind in "mM":
+        if getattr(getattr(outcome, "dtype", None), "kind", "f") in "mM":
             raise TypeError("a time has no unit as a number")
         if type(outcome) not in _NEVER_MISSING:
             outcome = np.array(outcome, dtype=object)

@@ -1,14 +1,14 @@
 """A round's context and available components, checked and turned into numbers."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
 from ppbandits.arrays import Bools, Floats
+from ppbandits.axes import Axes
 from ppbandits.compiled import Struct, kernel, struct
 from ppbandits.errors import ActionError, DataError
 from ppbandits.graph.indices import IndexCheck
@@ -55,16 +55,12 @@ def context_dict(context: Any) -> dict[str, Any]:
 
 
 class Inputs:
-    def __init__(self, world: World, solver: Solver) -> None:
+    def __init__(self, world: World, solver: Solver, axes: Callable[[str], Axes]) -> None:
         self._layout, self._labels = world.inputs, solver.labels
         self.data_names = tuple(name for name in world.inputs.names if name not in ACTION_DATA)
         self.names = tuple(dict.fromkeys((*self.data_names, *solver.context_names)))
         self.indices = IndexCheck(world)
-        dims = world.model.named_vars_to_dims
-        self._coords = {
-            name: [world.model.coords.get(dim) for dim in dims.get(name, ())]
-            for name in self.data_names
-        }
+        self.axes = axes
         self._open_ended = solver.reads_any_context
         self.blank = Setting(world.example_inputs, USUAL)
         places = world.inputs.slices
@@ -108,29 +104,9 @@ class Inputs:
                 raise DataError(f"the context {name!r} is missing; pass context={{{name!r}: ...}}")
         return given
 
-    def aligned(self, name: str, value: Any, leading: int = 0) -> Any:
-        """Put a Series or DataFrame in the order of the model's coords, after `leading` axes."""
-        if not isinstance(value, pd.Series | pd.DataFrame):
-            return value
-        for axis, coords in zip(
-            range(leading, value.ndim), self._coords.get(name, ()), strict=False
-        ):
-            given = value.axes[axis]
-            if coords is None or (
-                given.equals(pd.RangeIndex(len(given))) and set(given) != set(coords)
-            ):
-                continue
-            if len(given) != len(coords) or set(given) != set(coords):
-                raise DataError(
-                    f"the context {name!r} is labelled {list(given[:8])}, but the model's coords "
-                    f"are {list(coords[:8])}. To go by position, pass an array"
-                )
-            value = value.take([given.get_loc(label) for label in coords], axis=axis)
-        return value
-
     def _numbers(self, name: str, value: Any) -> Floats:
         shape = self._layout.shapes[name]
-        value = value if type(value) is np.ndarray else self.aligned(name, value)
+        value = value if type(value) is np.ndarray else self.axes(name).align(value)
         try:
             numbers = np.array(value, dtype=np.float64)
         except (TypeError, ValueError, OverflowError):
@@ -160,7 +136,7 @@ class Inputs:
                 raise ActionError("available lists labels, not a mask of True and False")
             mask[self._labels.find(label)] = True
         if mask.sum() < len(available) == len(mask) and all(at in (0, 1) for at in available):
-            raise ActionError("available lists labels, not a mask of 1 and 0")
+            raise ActionError("available lists labels, each once, not a mask of 1 and 0")
         if not mask.any():
             raise ActionError("available is empty; list at least one component")
         return mask

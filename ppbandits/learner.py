@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ppbandits.actions.protocol import Situation
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream
@@ -14,7 +15,7 @@ from ppbandits.history import History, join_rounds, select
 from ppbandits.inputs import Setting
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.problem import Problem
-from ppbandits.tally import Tally, add_rows, realised_scores
+from ppbandits.tally import Tally, add_rows, realised_scores, require_totals_suffice
 from ppbandits.trial import try_round
 
 
@@ -109,14 +110,14 @@ class Learner:
     def reopen(self, decision: Decision) -> OpenRound | None:
         """Find a round again for a late part. Only a feedback function leaves its size unknown."""
         problem = self.problem
-        if problem.feedback.kind != "function" or not 0 <= decision.id < self.rounds:
+        if problem.feedback.kind != "function":
             return None
         rounds, rows = self.history.read()
         rows = select(rows, rounds == decision.id)
-        setting = problem.inputs.setting(decision.context)
-        choice = problem.solver.parse(decision.action, setting.situation)
-        inputs = problem.inputs.with_action(setting.inputs, choice)
-        return OpenRound(decision, choice, inputs, rows.slots, rows.values)
+        if not len(rows.slots):
+            return None
+        choice = problem.solver.parse(decision.action, Situation(decision.context))
+        return OpenRound(decision, choice, rows.inputs[0], rows.slots, rows.values)
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:
         """Take in new rounds in bulk. `rounds` counts from 0."""
@@ -135,6 +136,8 @@ class Learner:
     def count_rows(self, rounds: Ints, rows: Rows) -> None:
         """Add rows of the history to the tally."""
         if self.tally is not None:
+            if (rows.weights > 1).any():
+                require_totals_suffice(self.problem)
             add_rows(
                 self.tally, self.problem, rounds, rows._replace(weights=self._aged(rounds, rows))
             )

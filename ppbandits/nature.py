@@ -1,7 +1,7 @@
 """One run's real world, on numbers: it draws outcomes and knows what each action is worth."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -30,6 +30,7 @@ class Nature(ABC):
     """Choices and slots are in the agent's order, and settings are those of `real`."""
 
     real: Problem
+    context_orders: Mapping[str, Any] = {}
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -69,7 +70,7 @@ class ModelNature(Nature):
     def __init__(self, problem: Problem, truth: ModelTruth) -> None:
         super().__init__(problem)
         self.real, self._truth = truth.real, truth
-        objective = truth.real.objective
+        self.context_orders, objective = truth.context_orders, truth.real.objective
         payoff = objective.payoff
         self.draws_only_shown = (
             problem.feedback.is_plain
@@ -233,4 +234,7 @@ def settings(nature: Nature, context: Any, available: Any) -> tuple[Setting, Set
 
     available = None if available is None else list(available)
     only_real, only_ours = set(real.names) - set(ours.names), set(ours.names) - set(real.names)
-    return ours.setting(without(only_real), available), real.setting(without(only_ours), available)
+    setting, shared = ours.setting(without(only_real), available), without(only_ours)
+    for name, order in nature.context_orders.items():
+        shared[name] = np.reshape(setting.situation.context[name], ours.axes(name).shape)[order]
+    return setting, real.setting(shared, available)

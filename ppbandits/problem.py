@@ -10,6 +10,7 @@ import numpy as np
 from ppbandits.actions import Arms
 from ppbandits.actions.protocol import ActionSet
 from ppbandits.arrays import Floats
+from ppbandits.axes import Axes
 from ppbandits.compiled import Stream
 from ppbandits.engines.choice import ENGINES, choose_plan
 from ppbandits.engines.protocol import Engine, Plan
@@ -17,12 +18,11 @@ from ppbandits.errors import ModelError
 from ppbandits.explanation import explain
 from ppbandits.feedback import KINDS, Feedback
 from ppbandits.graph import evidence
-from ppbandits.graph.components import component_dim, component_slots
+from ppbandits.graph.components import component_dim, component_slots, same_labels
 from ppbandits.graph.forward import Sampler, prior_sampler
 from ppbandits.graph.likelihood import RowLikelihood
 from ppbandits.graph.outcomes import OutcomeSource
 from ppbandits.graph.payoff import Payoff
-from ppbandits.graph.rewards import reads_own_outcomes
 from ppbandits.graph.roles import ACTION_DATA, read_model, require_names
 from ppbandits.graph.support import read_support
 from ppbandits.graph.whole import WholeVectors
@@ -94,8 +94,9 @@ class Problem:
             labels, self.actions.minimizes if minimize is None else bool(minimize)
         )
         self.labels = self.solver.labels
+        self._axes: dict[str, Axes] = {}
         self._set_up_feedback(feedback, roles)
-        self.inputs = Inputs(self.world, self.solver)
+        self.inputs = Inputs(self.world, self.solver, self.axes)
         payoffs = [name and Payoff(self.world, name) for name in (score, reward)]
         self.objective = Objective(self.solver, self.inputs, *payoffs, feedback == "cascade")  # type: ignore[arg-type,call-arg]
         self._plans: dict[str, Plan] = {}
@@ -106,6 +107,19 @@ class Problem:
     def components(self) -> tuple[Any, ...]:
         """The components' labels, in the order of `Decision.scores`."""
         return self.labels.values
+
+    def axes(self, name: str) -> Axes:
+        if name not in self._axes:
+            model = self.world.model
+            shape = self.world.shape_of(model[name])
+            dims = tuple(model.named_vars_to_dims.get(name) or [None] * len(shape))
+            coords = [model.coords.get(dim) for dim in dims]
+            labels = [
+                self.labels if dim and dim == self.dim else Labels(own) if own else None
+                for dim, own in zip(dims, coords, strict=True)
+            ]
+            self._axes[name] = Axes(name, shape, dims, tuple(labels))
+        return self._axes[name]
 
     def explain(self) -> str:
         """Describe the problem as it was understood, and the engine that "auto" picks."""
@@ -141,15 +155,6 @@ class Problem:
     @cached_property
     def likelihood(self) -> RowLikelihood:
         return RowLikelihood(self.evidence)
-
-    @cached_property
-    def shows_scores(self) -> bool:
-        """Whether playing a component shows all that its realised score depends on."""
-        score, feedback = self.objective.score, self.feedback
-        if score is None or not score.is_seen or not feedback.shows_components:
-            return False
-        whole = score.is_outcome or feedback.kind == "full"
-        return whole or reads_own_outcomes(self.world, score.name, feedback.component_of)
 
     @cached_property
     def outcome_source(self) -> OutcomeSource:
@@ -205,7 +210,12 @@ class Problem:
                 )
         (count,) = shapes[names[0]]
         named = [*(world.model[name] for name in names), *world.outcomes.variables]
-        return count, component_dim(world, named, count)
+        dim = component_dim(world, named, count)
+        for name in names if dim else ():
+            # Written down, it outlives a truth that cuts the path along which it was inherited.
+            (own,) = world.model.named_vars_to_dims.setdefault(name, (dim,))
+            same_labels(world, dim, own)
+        return count, dim
 
     def _set_up_feedback(self, kind: Any, roles: tuple[tuple[str, ...], ...]) -> None:
         count, outcomes = len(self.labels), self.world.outcomes
@@ -226,20 +236,31 @@ class Problem:
         if kind == "sum":
             if len(slots) > 1 or outcomes.size != count:
                 raise ModelError('feedback="sum" needs one outcome, with one entry per component')
+            binary = self.solver.span == (0, 1) and not self.solver.fractional
             self.world = evidence.with_action_data(self.world, count)
         self.evidence = self.world
         if kind == "sum" or self.world.shocks.size:
             self.evidence = evidence.without_shocks(read_model(self.world.model, *roles))
         if kind == "sum":
-            self.evidence = evidence.summed(self.evidence, outcomes.variables[0])
-        assert self.evidence.theta.names == self.world.theta.names
+            self.evidence = evidence.summed(self.evidence, outcomes.variables[0], binary)
+        assert all(
+            getattr(self.evidence, role).names == getattr(self.world, role).names
+            for role in ("theta", "inputs")
+        )
         self.vectors = WholeVectors(self.evidence)
         logged = evidence.logged_slots(self.world)
         self.logged = logged if logged.any() else None
         support = read_support(self.evidence if kind == "sum" else self.world)
-        self.feedback = Feedback(kind, self.solver, outcomes, slots, support)
+        self.feedback = Feedback(kind, self.solver, outcomes, slots, support, self.outcome_axes)
         if kind in ("semi", "cascade") and self.vectors.exist and self.solver.width < count:
             self.vectors.require(self.feedback.slots_of(np.arange(1)), error=ModelError)
+
+    def outcome_axes(self, name: str) -> Axes:
+        """Return the axes of what one component shows of an outcome, or of one seen whole."""
+        axes = self.axes(name)
+        if self.feedback.by_component[name] is None:
+            return axes
+        return axes.without(axes.dims.index(self.dim) if self.dim and self.dim in axes.dims else 0)
 
     def to_evidence(self, slots: Any, values: Floats) -> Floats:
         """Put seen values on the scale of the engine's world."""

@@ -9,6 +9,7 @@ import pandas as pd
 from ppbandits.arrays import Bools, Floats, Ints
 from ppbandits.compiled import Struct, kernel, struct
 from ppbandits.engines.protocol import Rows
+from ppbandits.errors import DataError
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
@@ -34,6 +35,36 @@ class Tally(Struct):
         for component in range(len(self.pulls)):
             self.pulls[component] *= factor
             self.totals[component] *= factor
+
+
+def shows_scores(problem: "Problem") -> bool:
+    """Whether playing a component shows all that its realised score depends on."""
+    score, feedback, world = problem.objective.score, problem.feedback, problem.world
+    if score is None or not score.is_seen or not feedback.shows_components:
+        return False
+    if score.is_outcome or feedback.kind == "full":
+        return True
+    # Draw the outcomes of a random half of the components anew, and watch the others' scores.
+    rng, support, owners = np.random.default_rng(0), feedback.support, feedback.component_of
+    for _ in range(32):
+        kept = rng.random(score.size) < 0.5
+        old, new = rng.integers(5, size=(2, len(owners))).clip(support.low, support.high)
+        slots = old, np.where(kept[owners] | (owners < 0), old, new)
+        points = np.column_stack([np.ones((2, world.theta.size)), slots])
+        before, after = score.realised.each(points, world.example_inputs)[:, kept]
+        if not np.allclose(before, after, rtol=1e-9, atol=0, equal_nan=True):
+            return False
+    return True
+
+
+def require_totals_suffice(problem: "Problem") -> None:
+    score, (low, high, whole) = problem.objective.payoff, problem.feedback.limits.T
+    binary = np.all((whole > 0) & (high == low + 1))
+    if len(problem.world.outcomes.names) > 1 or not (binary or score.is_affine_in_outcomes):
+        raise DataError(
+            f"totals do not give the sample means of the score {score.name!r}, which this policy "
+            "needs. Give one row for each observation, or use a policy that reads the posterior"
+        )
 
 
 def add_rows(tally: Tally, problem: "Problem", rounds: Ints, rows: Rows) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class ModelTruth:
     """The world is `real`, at `theta` or else at a draw from its prior.
 
     If its components are in another order, `components` and `slots` give the real index of each
-    of the agent's.
+    of the agent's. `context_orders` index the agent's contexts to give the real ones.
     """
 
     real: Problem
@@ -33,6 +33,7 @@ class ModelTruth:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     components: Ints | None = None
     slots: Ints | None = None
+    context_orders: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,12 @@ def _fixed_variables(problem: Problem, truth: Mapping[str, Any]) -> ModelTruth:
 
 def _true_value(problem: Problem, name: str, value: Any) -> Any:
     variable = problem.world.model[name]
-    shape = problem.world.shape_of(variable)
-    value = value.to_pandas() if isinstance(value, xr.DataArray) and value.ndim == 1 else value
-    if shape == (len(problem.labels),) and is_labelled(value, problem.labels):
-        by_index = {problem.labels.find(label): entry for label, entry in value.items()}
-        value = [by_index.get(index, np.nan) for index in range(shape[0])]
+    axes, shape = problem.axes(name), problem.axes(name).shape
+    if shape == (len(problem.labels),) and axes.dims == (None,):
+        axes = replace(axes, labels=(problem.labels,))
+    if isinstance(value, Mapping) and not any(axes.labels):
+        raise ModelError(f"{name!r} has no coords, so truth[{name!r}] must be an array")
+    value = axes.align(value)
     try:
         array = np.broadcast_to(np.array(value, dtype=float), shape)
     except (TypeError, ValueError):
@@ -105,7 +107,7 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
         raise ModelError(f"the truth lacks one of the problem's components: {error}") from None
     if len(set(components)) != len(real.labels):
         raise ModelError("the truth has components that the problem lacks; labels must match")
-    kinds = [(type(p.actions), p.solver.describe(), p.solver.minimize) for p in (problem, real)]
+    kinds = [(type(p.actions), p.solver.width, p.solver.minimize) for p in (problem, real)]
     if kinds[0] != kinds[1] or not (_allows(real, problem) and _allows(problem, real)):
         raise ModelError("the truth must have the same action set and direction as the problem")
     ours, theirs = problem.world.outcomes, real.world.outcomes
@@ -118,11 +120,22 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
         )
         if not fits or (own is None) != (other is None):
             raise ModelError(f"the truth has no outcome of the same shape as {name!r}")
+        places = problem.outcome_axes(name).places_in(real.outcome_axes(real_name))
         if own is None or other is None:
-            slots[ours.slices[name]] = theirs.positions([real_name])
+            whole = theirs.positions([real_name]).reshape(theirs.shapes[real_name])
+            slots[ours.slices[name]] = np.ravel(whole[places])
         else:
-            slots[own] = other[components]
-    return ModelTruth(real, components=components, slots=slots)
+            slots[own] = other[components][:, *places]
+    orders = {}
+    for name in set(problem.inputs.data_names) & set(real.inputs.data_names):
+        axes = problem.axes(name)
+        unnamed = (None, len(components)) in zip(axes.labels, axes.shape, strict=True)
+        if unnamed and (np.diff(components) < 0).any():
+            raise ModelError(
+                f"the truth has its components in another order, so give the context {name!r} dims="
+            )
+        orders[name] = real.axes(name).places_in(axes)
+    return ModelTruth(real, components=components, slots=slots, context_orders=orders)
 
 
 def _allows(judge: Problem, problem: Problem) -> bool:
@@ -145,6 +158,8 @@ def _allows(judge: Problem, problem: Problem) -> bool:
 
 def _table(problem: Problem, table: Any) -> TableTruth:
     feedback, labels, objective = problem.feedback, problem.labels, problem.objective
+    if isinstance(table, xr.DataArray) and table.ndim == 2:
+        table = table.transpose(..., *{problem.dim} & set(table.dims)).to_pandas()
     if not isinstance(table, pd.DataFrame) and np.array(table, dtype=object).ndim != 2:
         raise ModelError(
             "truth must be None, a mapping from variable to value, a Problem, or a table with a "

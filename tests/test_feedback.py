@@ -143,3 +143,6 @@ def test_a_rule_takes_an_outcome_that_was_first_reported_as_unseen():
     agent.observe(decision, {decision.action: np.nan})
     agent.observe(decision, {decision.action: 1})
     assert agent.history["outcome"].tolist() == [1]
+    agent.observe(empty := agent.choose(), {})
+    with pytest.raises(ppb.DataError, match="not pending"):
+        agent.observe(empty, {empty.action: 1})

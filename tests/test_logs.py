@@ -290,3 +290,25 @@ def test_upworthy_test():
     agent = ppb.Agent(clicks(range(14)))
     agent.observe_log(frame.reset_index(), component="index", outcome="clicked", count="shown")
     np.testing.assert_array_equal(counts(agent), np.column_stack([clicked, shown - clicked]))
+
+
+def test_totals_are_refused_where_they_hide_a_policys_sample_means():
+    with pm.Model() as model:
+        calls = pm.Poisson("calls", pm.Gamma("rate", 1, 1, shape=2))
+        pm.Deterministic("any", calls > 0)
+        pm.Deterministic("cost", 3 * calls)
+    log = pd.DataFrame({"component": [0, 1], "calls": [100, 500], "n": 100})
+    linear, bent = (
+        ppb.Agent(ppb.Problem(model, "calls", score=s), ppb.UCB(0)) for s in ("cost", "any")
+    )
+    linear.observe_log(log, count="n")
+    assert linear.choose().scores.tolist() == [3, 15]
+    with pytest.raises(ppb.DataError, match="do not give the sample means"):
+        bent.observe_log(log, count="n")
+    assert bent.history.empty and not counts(bent).any()
+
+
+def test_only_a_history_may_lack_an_actions_column():
+    log = pd.DataFrame({"profit": [1.0], "action[0]": 1, "action[1]": 1, "action[2]": 1})
+    with pytest.raises(ppb.DataError, match=r"no column 'action\[3\]'"):
+        ppb.Agent(zoo("projects", feedback="sum")).observe_log(log)

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
@@ -172,3 +173,12 @@ def test_a_mean_by_grid_follows_the_distribution_away_from_zero():
     problem, law = ppb.Problem(model, "y", score="miss"), stats.skewnorm(2, 500, 2)
     score = problem.objective.scores(np.array([[500.0]]), problem.inputs.blank)
     assert score.item() == pytest.approx(law.var() + (law.mean() - 502) ** 2, rel=1e-3)
+
+
+def test_an_einsum_of_counts_has_a_mean():
+    with pm.Model() as model:
+        counts = pm.Poisson("counts", pm.Gamma("rate", 1, 1, shape=(2, 2)))
+        pm.Deterministic("pays", pt.einsum("ak,k->a", counts, pt.as_tensor([1.0, 10.0])))
+    problem = ppb.Problem(model, "counts", score="pays")
+    scores = problem.objective.scores(np.array([[0.5, 1.5, 2.5, 3.5]]), problem.inputs.blank)
+    assert scores.tolist() == [[15.5, 37.5]]

@@ -91,7 +91,9 @@ class GraphSet(ActionSet):
         for index, edge in enumerate(self.edges):
             names[edge] = index
             if not self.graph.is_directed():
-                names[edge[1], edge[0], *edge[2:]] = index
+                backwards = edge[1], edge[0], *edge[2:]
+                names[backwards] = index
+                names.setdefault(_label((backwards,), "--")[0], index)
         return names
 
     @cached_property

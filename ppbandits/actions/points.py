@@ -78,7 +78,7 @@ class Ball(ActionSet):
 
 
 class BallSolver(PointSolver):
-    signed = True
+    span = -np.inf, np.inf
 
     def __init__(self, ball: Ball, labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize)

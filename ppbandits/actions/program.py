@@ -86,7 +86,7 @@ class ProgramSolver(PointSolver):
     def __init__(self, polytope: Polytope, labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize)
         self._polytope = polytope
-        self.signed = bool((polytope.lower < 0).any())
+        self.span = polytope.lower.min(initial=0), polytope.upper.max(initial=1)
         self.fractional = not np.isin(polytope.integrality, (1, 3)).all()
 
     @cached_property

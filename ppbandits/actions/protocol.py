@@ -53,7 +53,7 @@ class Solver(ABC):
     width: int
     points = False
     fractional = False  # a point's entries need not be whole numbers
-    signed = False  # a point's entries can be negative
+    span = 0.0, 1.0  # a range that holds 0, 1 and every entry of a point
     single = False
     ordered = False
     context_names: tuple[str, ...] = ()

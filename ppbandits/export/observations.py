@@ -68,6 +68,7 @@ class Observations:
         """Return each observation's round, count, component and context."""
         problem, variables = self._problem, dict[str, Any]()
         labels = np.append(storable(problem.labels.values).astype(str), "")
+        known, coords = problem.world.model.coords, dict[str, Any]()
         data = problem.world.inputs.unpack(self.rows.inputs)
         for name, entries in self._entries.items():
             row, dim = self._row[entries], f"{name}_observation"
@@ -76,9 +77,11 @@ class Observations:
             variables[f"{name}_count"] = dim, self.rows.weights[row]
             variables[f"{name}_component"] = dim, labels[owners]
             for key in problem.inputs.data_names:
-                axes = [f"{key}_dim_{axis}" for axis in range(data[key].ndim - 1)]
-                variables[f"{name}_{key}"] = (dim, *axes), data[key][row]
-        return xr.Dataset(variables)
+                axes = [own or f"{key}_dim_{at}" for at, own in enumerate(problem.axes(key).dims)]
+                coords |= {own: storable(known[own]) for own in axes if known.get(own)}
+                taken = f"{name}_{key}" in variables
+                variables[f"{name}_{key}{'_' * taken}"] = (dim, *axes), data[key][row]
+        return xr.Dataset(variables, coords)
 
     def predictive(self, thetas: Floats, shape: Sequence[int]) -> xr.Dataset:
         problem, rows = self._problem, self.rows

@@ -18,6 +18,11 @@ def component_dim(world: World, variables: Sequence[Variable], count: int) -> st
     waiting, seen = list(variables), set()
     for variable in waiting:
         dims = world.model.named_vars_to_dims.get(variable.name) or [None]
+        if any(dims) and world.shape_of(variable).count(count) > 1:
+            raise ModelError(
+                f"several dims of {variable.name!r} have the length {count}, so any could name the "
+                "components. Give the score its dims="
+            )
         if dims[0] is not None and world.shape_of(variable)[0] == count:
             return str(dims[0])
         node = variable.owner
@@ -34,14 +39,14 @@ def component_slots(world: World, name: str, dim: str | None, count: int) -> Int
     dims: Sequence[Any] = world.model.named_vars_to_dims.get(name) or [None] * len(shape)
     if dim is not None and dim in dims:
         axis = list(dims).index(dim)
-    elif shape[:1] == (count,) and _same_labels(world, dim, dims[0]):
+    elif shape[:1] == (count,) and same_labels(world, dim, dims[0]):
         axis = 0
     else:
         return None
     return np.moveaxis(np.arange(place.start, place.stop).reshape(shape), axis, 0)
 
 
-def _same_labels(world: World, dim: str | None, other: str | None) -> bool:
+def same_labels(world: World, dim: str | None, other: str | None) -> bool:
     if dim is None or other is None:
         return True
     ours, theirs = (list(world.model.coords[name] or [name]) for name in (dim, other))

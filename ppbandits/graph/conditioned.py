@@ -14,7 +14,7 @@ from pytensor.tensor.random.op import RandomVariable
 from ppbandits.arrays import Floats
 from ppbandits.engines.protocol import Rows
 from ppbandits.graph.cells import Cells
-from ppbandits.graph.copies import without_initvals
+from ppbandits.graph.copies import name_aliases, without_initvals
 from ppbandits.graph.forward import Sampler
 from ppbandits.graph.functions import Variable, depends_on, flatten, parameters
 from ppbandits.graph.terms import Term, stand_ins
@@ -55,7 +55,7 @@ def _without_outcomes(world: World) -> pm.Model:
     kept = [output for output in graph.outputs if not depends_on([output], outcomes)]
     pruned = FunctionGraph(outputs=kept, clone=False)
     pruned._coords, pruned._dim_lengths = graph._coords, graph._dim_lengths
-    model = model_from_fgraph(pruned, mutate_fgraph=True)
+    model = name_aliases(model_from_fgraph(pruned, mutate_fgraph=True))
     for variable in world.theta.variables:
         model.set_initval(model[variable.name], world.model.rvs_to_initial_values[variable])
     return model

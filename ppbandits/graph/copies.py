@@ -13,11 +13,13 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.variable import TensorConstant
 
+from ppbandits.errors import ModelError
+
 
 def freeze(model: Any, data: Sequence[str]) -> Any:
     """Return a copy in which all dims, and the named data, are constants."""
     with _quietly():
-        frozen = _name_aliases(freeze_dims_and_data(model, data=data))
+        frozen = name_aliases(freeze_dims_and_data(model, data=data))
     # Flat vectors follow this order, so every copy of a copy must keep it.
     members = [*model.basic_RVs, *model.potentials]
     places = {variable.name: place for place, variable in enumerate(members)}
@@ -57,7 +59,7 @@ def _read_observed_data(frozen: Any) -> None:
         node.inputs[:] = [data.get(parent, parent) for parent in node.inputs]
 
 
-def _name_aliases(copy: Any) -> Any:
+def name_aliases(copy: Any) -> Any:
     """PyMC's copy has one variable for a name and for a Deterministic that only renames it."""
     derived, named = set(copy.deterministics) - set(copy.data_vars), set()
     copy.deterministics = treelist()
@@ -75,8 +77,10 @@ def _name_aliases(copy: Any) -> Any:
 def intervene(model: Any, values: Mapping[str, Any]) -> Any:
     """Return a model in which the named variables are these constants."""
     targets = {_behind_aliases(model, name): value for name, value in values.items()}
+    if len(targets) < len(values):
+        raise ModelError(f"some of {list(values)} are names for one variable; fix it once")
     with _quietly():
-        return _name_aliases(
+        return name_aliases(
             pm.do(without_initvals(model), targets, make_interventions_shared=False)
         )
 

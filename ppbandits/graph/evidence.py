@@ -32,7 +32,7 @@ def with_action_data(world: World, size: int) -> World:
     if "action" in world.model:
         raise ModelError('feedback="sum" needs the name "action"; rename that variable')
     pm.Data("action", np.ones(size), model=world.model)
-    inputs = [*world.inputs.names, "action"]
+    inputs = sorted([*world.inputs.names, "action"], key=lambda name: name == "position")
     return assign_roles(
         world.model, world.theta.names, inputs, world.outcomes.names, world.shocks.names
     )
@@ -69,14 +69,15 @@ def without_shocks(world: World) -> World:
     return _with_outcomes(world, replacements)
 
 
-def summed(world: World, original: Variable) -> World:
-    """Return a world whose one outcome is the total over the action."""
+def summed(world: World, original: Variable, binary: bool) -> World:
+    """Return a world whose one outcome is the total. `binary` actions hold only 0 and 1."""
     (outcome,) = world.outcomes.variables
     op, weights, name = type(original.owner.op), world.model["action"], f"{original.name}_total"
-    if op not in (NormalRV, MvNormalRV, PoissonRV):
+    if op not in (NormalRV, MvNormalRV) and not (op is PoissonRV and binary):
         raise ModelError(
-            f'feedback="sum" needs a closed form, and a sum of {distribution_name(original)} '
-            "outcomes has none. Give the total a likelihood of its own, for example:\n"
+            f'feedback="sum" needs a closed form, and a {"weighted " * (not binary)}sum of '
+            f"{distribution_name(original)} outcomes has none. Give the total a likelihood of its "
+            "own, for example:\n"
             '    action = pm.Data("action", np.zeros(d))\n'
             '    pm.Normal("total", action @ means, sigma)\n'
             '    ppb.Problem(model, "total", actions, score="means")'

@@ -13,6 +13,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Prod, Sum
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
@@ -61,6 +62,10 @@ def _retyped(expression: Variable, replacements: dict[Variable, Variable]) -> Va
     for node in toposort([expression], blockers=replacements):
         inputs, op = [rebuilt.get(parent, parent) for parent in node.inputs], node.op
         if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+            continue
+        if isinstance(op, Einsum):  # its inner graph has fixed types
+            parts = dict(zip(node.inputs, inputs, strict=True))
+            rebuilt[node.out] = _retyped(forward_graph(node.out), parts)
             continue
         if isinstance(op, Sum | Prod):
             op = type(op)(axis=op.axis)

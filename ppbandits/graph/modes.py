@@ -24,7 +24,7 @@ _MONOTONE = {
     *("Sigmoid", "Softplus", "Sqrt", "Sub", "Tanh"),
 }
 _POSITIVE = {"Exp", "Sigmoid", "Softplus", "Sqrt"}
-_MONOTONE_IF_POSITIVE = {"Abs", "Pow", "Reciprocal", "Sqr"}
+_MONOTONE_IF_POSITIVE = {"Abs", "Pow", "Reciprocal", "Sign", "Sqr"}
 _SHIFTING = {"Add", "Expm1", "Log", "Log1p", "Sub"}
 
 
@@ -62,7 +62,8 @@ def _folds(world: World, variable: Variable) -> bool:
         if isinstance(op, Dot):
             folds = signs > 1
         elif name in ("Mul", "TrueDiv"):
-            folds = crossings > 1
+            read = [v for part in node.inputs if part in shifted for v in world.parents([part])]
+            folds = signs > 1 or len(set(read)) < len(read)
         elif name == "Clip":
             folds = signs > 0
         elif name is not None:

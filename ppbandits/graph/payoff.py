@@ -36,6 +36,11 @@ class Payoff:
         continuous = all(dtype.startswith("float") for dtype in theta.dtypes.values())
         return continuous and Forms(theta.variables)(self._mean).within(Reach.AFFINE)
 
+    @cached_property
+    def is_affine_in_outcomes(self) -> bool:
+        forms = Forms(self._world.outcomes.variables, self._world.theta.variables)
+        return forms(self._variable).within(Reach.AFFINE)
+
     def _reads(self, variables: tuple[Variable, ...]) -> bool:
         return not Forms(variables, self._world.model.free_RVs).constant(self._variable)
 

@@ -8,15 +8,13 @@ from pytensor.graph.basic import equal_computations
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import Floats
 from ppbandits.graph.expectation import expectation
 from ppbandits.graph.forms import Forms, Reach
 from ppbandits.graph.functions import Variable, flatten, interpret, parameters
 from ppbandits.graph.gaussians import Standardised, linear_part, unit_vectors
-from ppbandits.graph.links import linked_entries
 from ppbandits.graph.support import bounds
 from ppbandits.graph.tables import evaluate, is_fixed
-from ppbandits.graph.terms import ones, stand_ins
 from ppbandits.graph.world import World, substitute
 
 MAX_GAUSSIAN_CELLS = 20_000_000
@@ -45,21 +43,6 @@ def same_mean(world: World, first: Variable, second: Variable) -> bool:
     point = [1.0 * rng.integers(2, 100, part.size) for part in (world.theta, world.inputs)]
     ours, theirs = np.split(interpret(arguments, flatten(bound))(*point), 2)
     return np.allclose(ours, theirs, rtol=1e-9, atol=0)
-
-
-def reads_own_outcomes(world: World, score: str, component_of: Ints) -> bool:
-    """Whether each entry of a score reads no other component's outcomes."""
-    symbols = stand_ins(world.theta) | stand_ins(world.inputs) | stand_ins(world.outcomes)
-    owners = {v: component_of[world.outcomes.slices[v.name]] for v in world.outcomes.variables}
-    owners = {symbols[outcome]: own for outcome, own in owners.items() if own[0] >= 0}
-    expressions = substitute([world.model[score]], symbols)
-    *slots, entries = linked_entries(expressions, list(owners), ones(symbols))
-    labels, components = np.concatenate(slots, axis=None), np.concatenate(list(owners.values()))
-    read = np.isin(labels, entries)
-    reading = entries[np.isin(entries, labels)]
-    return len(set(reading)) == len(reading) and np.array_equal(
-        labels[read], entries[components[read]]
-    )
 
 
 def total(world: World, score: str) -> Variable:

@@ -140,8 +140,10 @@ def _check_roles(world: World) -> None:
 def _has_point_mass(variable: Variable) -> bool:
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op, _BaseMixtureRV):
-        return any(map(_has_point_mass, inputs[2:]))
-    return isinstance(op, CensoredRV | DiracDeltaRV)
+        return any(
+            isinstance(part.owner.op, DiracDeltaRV) or _has_point_mass(part) for part in inputs[2:]
+        )
+    return isinstance(op, CensoredRV)
 
 
 def _refuse_dependence(variable: Variable, others: Sequence[Variable], role: str, fix: str) -> None:

@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.variable import TensorConstant
 
@@ -51,8 +52,9 @@ def _is_standard(world: World, variable: Variable) -> bool:
 
 
 def is_positive(world: World, expression: Variable) -> bool:
+    """Whether no entry can be below 0."""
     if isinstance(expression, TensorConstant):
-        return bool((expression.data > 0).all())
+        return bool((expression.data >= 0).all())
     if expression in world.theta.variables:
         name = getattr(world.model.rvs_to_transforms[expression], "name", None)
         if expression.owner.op.name == "pareto":
@@ -66,6 +68,6 @@ def is_positive(world: World, expression: Variable) -> bool:
     op, inputs = expression.owner.op, expression.owner.inputs
     if isinstance(op, DimShuffle | ViewOp | Subtensor | AdvancedSubtensor) or op == pt.pow:
         return is_positive(world, inputs[0])
-    if op in (pt.mul, pt.true_div, pt.add, pt.sqr, pt.reciprocal):
+    if isinstance(op, Dot | Sum) or op in (pt.mul, pt.true_div, pt.add, pt.reciprocal):
         return all(is_positive(world, part) for part in inputs)
-    return op in (pt.exp, pt.sqrt, pt.softplus, pt.sigmoid)
+    return op in (pt.exp, pt.sqr, pt.sqrt, pt.softplus, pt.sigmoid)

@@ -27,9 +27,10 @@ class WholeVectors:
     def require(self, slots: Ints, rounds: Any = 0, error: type[BanditError] = DataError) -> None:
         size = len(self._firsts)
         vectors, counts = np.unique(rounds * size + self._firsts[slots], return_counts=True)
-        for first in vectors[counts < self._widths[vectors % size]][:1] % size:
+        short = vectors[counts < self._widths[vectors % size]] % size
+        if len(short):
             raise error(
-                f"only a part of {self._outcomes.name_at(first)!r} is seen, but its distribution "
-                "has no density for a part. Report all of its entries together, under "
+                f"only a part of {self._outcomes.name_at(short[0])!r} is seen, but its "
+                "distribution has no density for a part. Report all of its entries together, under "
                 'feedback="full", or give each component its own distribution, such as a Binomial'
             )

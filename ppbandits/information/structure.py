@@ -11,6 +11,7 @@ from ppbandits.belief import Belief
 from ppbandits.graph import rewards
 from ppbandits.information.marginals import IndependentScores
 from ppbandits.information.quadrature import NODES
+from ppbandits.tally import shows_scores
 
 _MOST_LISTED, _LARGEST_MATRIX = 5_000, 2_000
 
@@ -42,7 +43,7 @@ class Structure:
         if self._outcome_is_total:
             return outcome
         by_score = self._problem.objective.reward is None and feedback.kind != "sum"
-        seen = self._problem.shows_scores if by_score else payoff.is_seen
+        seen = shows_scores(self._problem) if by_score else payoff.is_seen
         if visible and seen and (payoff.is_outcome or feedback.kind != "sum"):
             return variable
         # A score such as a Bernoulli's rate is realised by the outcome itself.

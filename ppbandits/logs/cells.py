@@ -30,7 +30,7 @@ def _numbered(axes: Sequence[Sequence[Any]]) -> list[range]:
 
 class Cells:
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
+        self.frame, self.used = frame, set[Any]()
         self._columns: dict[str, list[Any]] = {}
         for column in frame.columns:
             self._columns.setdefault(_folded(column), []).append(column)
@@ -61,6 +61,7 @@ class Cells:
 
     def convert(self, column: Any, read: Callable[[Any], Any]) -> tuple[Ints, list[Any]]:
         """Apply `read` to each distinct cell. Return each row's place in the results, or -1."""
+        self.used.add(column)
         series = self.frame[column]
         if series.dtype == object:
             series = series.map(_hashable)
@@ -78,6 +79,7 @@ class Cells:
 
     def numbers(self, column: Any) -> Floats:
         """Return a column as floats, with NaN for an empty cell."""
+        self.used.add(column)
         series = self.frame[column]
         if pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_complex_dtype(series):
             return series.to_numpy(dtype=float, na_value=np.nan)

@@ -20,6 +20,7 @@ def read_inputs(
     components: tuple[Ints, list[Any]],
     groups: Ints | None,
     seen_lines: Ints,
+    is_history: bool,
 ) -> tuple[Floats, bool]:
     """Return each line's flat inputs, and whether its action came from the listed components.
 
@@ -35,6 +36,8 @@ def read_inputs(
         if name not in ACTION_DATA:
             inputs[:, place], columns = cells.array(name, axes)
         elif cells.entries_of(name):
+            if not is_history:
+                cells.array_columns(name, axes)  # refuses a missing one
             inputs[:, place], columns = _action_columns(cells, name, axes)
         else:
             missing.append(name)
@@ -58,14 +61,14 @@ def read_inputs(
 
 
 def _action_columns(cells: Cells, name: str, axes: Any) -> tuple[Floats, list[Any]]:
-    """A component without a column, such as an arm that was added later, was never played."""
+    """In a history, a component without a column was added later, and so was never played."""
     columns, given = (
         [cells.find(entry) for entry in entry_names(name, axes)],
         cells.entries_of(name),
     )
     if not set(given) <= set(columns):
         numbered = [cells.find(entry) for entry in entry_names(name, [range(len(columns))])]
-        if set(given) != set(numbered):
+        if set(given) != set(numbered) or any(columns):
             unknown = next(column for column in given if column not in columns)
             raise DataError(f"the column {unknown!r} names no component of this problem")
         columns = numbered

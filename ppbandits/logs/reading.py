@@ -44,28 +44,26 @@ def from_frame(
     cells = Cells(frame)
     own_round, own_component, own_count, own_outcomes = own_columns(problem)
     own = {own_round, own_component, own_count}
-    if component in (None, own_component) and own <= set(frame) and outcome not in list(own):
-        round_, count = round_ or own_round, count or own_count  # an agent's own history
+    is_history = (
+        component in (None, own_component) and own <= set(frame) and outcome not in list(own)
+    )
+    if is_history:
+        round_, count = round_ or own_round, count or own_count
     columns = _outcome_columns(problem, cells, outcome, own_outcomes)
-    if count is None and (stray := cells.find(own_count)) is not None:
-        used = [cells.find(name) for name in (component, round_, *columns.values())]
-        if stray not in used:
-            reason = (
-                f"no count= was given. If each outcome is a total, pass count={stray!r}; "
-                "if the column means something else, drop it"
-            )
-            cells.refuse_any(
-                ~np.isin(cells.numbers(stray), 1) & cells.frame[stray].notna().to_numpy(),
-                stray,
-                reason,
-            )
     log = _Log(problem, cells, component, round_, count)
     entries = log.entries(columns)
     rounds = log.rounds(np.isin(np.arange(len(frame)), entries.line), timed)
     groups = rounds if round_ is not None and log.lists_parts else None
     inputs, listed = read_inputs(
-        problem, cells, log.component, log.components, groups, entries.line
+        problem, cells, log.component, log.components, groups, entries.line, is_history
     )
+    if count is None and (stray := cells.find(own_count)) not in (None, *cells.used):
+        reason = (
+            f"no count= was given. If each outcome is a total, pass count={stray!r}; "
+            "if the column means something else, drop it"
+        )
+        counts = cells.numbers(stray)
+        cells.refuse_any((counts != 1) & ~np.isnan(counts), stray, reason)
     entries = log.within_rounds(entries, rounds, inputs, listed and groups is not None)
     entries, weights, starts = log.weigh(entries)
     if (wrong := problem.feedback.first_invalid(entries.slot, entries.value)) >= 0:
@@ -86,7 +84,13 @@ def _outcome_columns(
     if isinstance(given, Mapping) and set(given) <= set(names):
         return dict(given)
     if given is None:
-        return {name: name if cells.find(name) is not None else own[name] for name in names}
+        # An exact name goes first, since a context "N" would fit the outcome "n" loosely.
+        exact = {name: [c for c in (name, own[name]) if c in cells.frame] for name in names}
+        loose = {
+            name: name if cells.find(name) not in (None, *problem.inputs.names) else own[name]
+            for name in names
+        }
+        return {name: exact[name][0] if exact[name] else loose[name] for name in names}
     if len(names) > 1 or isinstance(given, Mapping | list | tuple):
         raise DataError(f"outcome= must map each of {list(names)} to its column")
     return {names[0]: given}

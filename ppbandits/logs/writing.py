@@ -39,14 +39,11 @@ def axes_of(problem: Problem, name: str) -> list[Sequence[Any]]:
     """Return the coords of what one line holds of an input or an outcome."""
     if name in ACTION_DATA:
         return [problem.labels.values]
-    model, shape = problem.world.model, problem.world.shapes[name]
-    dims = list(model.named_vars_to_dims.get(name, ()))
-    if name in problem.world.outcomes.names:
-        shape = outcome_slots(problem, name)[0].shape[1:]
-        if len(dims) > len(shape) and problem.dim in dims:
-            dims.remove(problem.dim)
-    dims = dims if len(dims) == len(shape) else [None] * len(shape)
-    return [model.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
+    is_outcome = name in problem.world.outcomes.names
+    if is_outcome and problem.feedback.kind == "sum":
+        return []
+    axes = problem.outcome_axes(name) if is_outcome else problem.axes(name)
+    return [own.values if own else range(n) for own, n in zip(axes.labels, axes.shape, strict=True)]
 
 
 def to_frame(problem: Problem, rounds: Ints, rows: Rows) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ppbandits.errors import ModelError
 from ppbandits.information.estimate import Estimate
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.tally import Tally
+from ppbandits.tally import Tally, shows_scores
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
@@ -36,7 +36,7 @@ class _IndexPolicy(Policy):
         return np.inf
 
     def check(self, problem: "Problem") -> None:
-        if not problem.shows_scores:
+        if not shows_scores(problem):
             raise ModelError(
                 f"{type(self).__name__} uses sample means, but the agent never sees a component's "
                 "realised score. Make the score a function of its own outcome alone, or use a "

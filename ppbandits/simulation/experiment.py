@@ -48,7 +48,7 @@ class Experiment:
         for name, arguments in ("contexts", ["rng"]), ("available", ["round", "rng"]):
             try:
                 if callable(function := getattr(self, name)):
-                    inspect.signature(function).bind(*arguments)
+                    inspect.signature(function, follow_wrapped=False).bind(*arguments)
             except TypeError:
                 raise DataError(f"{name} must be a function of ({', '.join(arguments)})") from None
         if isinstance(self.truth, TableTruth) and len(self.truth.outcomes) < self.horizon:
@@ -80,7 +80,11 @@ class Experiment:
         return {
             name: values
             if isinstance(values, list | tuple)
-            else np.asarray(self.problem.inputs.aligned(name, values, 1))
+            else np.asarray(
+                self.problem.axes(name).align(values, 1)
+                if name in self.problem.inputs.data_names
+                else values
+            )
             for name, values in self.contexts.items()
         }
 

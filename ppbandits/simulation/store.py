@@ -135,10 +135,11 @@ def _answers(problem: Problem, thetas: Floats, setting: Setting) -> list[Any]:
     stream, support, answers = Stream.seeded(0), problem.feedback.support, []
     for theta in thetas:
         _, choice = problem.objective.best(theta, stream, setting)
-        outcomes = stream.generator.integers(2, size=len(support.low)).clip(
-            support.low, support.high
-        )
-        answers.append([choice.tolist(), problem.feedback.see(choice, outcomes)[0].tolist()])
+        answers.append(choice.tolist())
+        if problem.feedback.kind == "function":
+            outcomes = stream.generator.integers(2, size=len(support.low))
+            slots, _ = problem.feedback.see(choice, outcomes.clip(support.low, support.high))
+            answers.append(slots.tolist())
     return answers
 
 

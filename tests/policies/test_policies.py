@@ -234,3 +234,13 @@ def test_summaries_hold_where_a_score_bends():
     for _ in range(48):
         optimist.observe(1, 6.0)
     assert optimist.choose().scores[1] > -(2.5**2)
+
+
+def test_sample_means_of_a_table_of_payoffs():
+    with pm.Model() as model:
+        tier = pm.Categorical("tier", pm.Dirichlet("p", np.ones((2, 3))))
+        pm.Deterministic("pays", pm.math.constant([0.0, 1, 10])[tier])
+    agent = ppb.Agent(ppb.Problem(model, "tier", score="pays"), ppb.UCB(0))
+    agent.observe(0, 2)
+    agent.observe(1, 1)
+    assert agent.choose().scores.tolist() == [10, 1]

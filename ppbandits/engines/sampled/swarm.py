@@ -76,9 +76,7 @@ class Swarm(Struct):
     next_slope: Floats
     next_height: Floats
     vectors: Floats  # (4, coordinate)
-    numbers: (
-        Floats  # (3, block): the energy, whether a trajectory is lost, and whether any diverged
-    )
+    numbers: Floats  # (3, block): a trajectory's energy, whether it is lost, and divergences
     chosen: Ints  # (block,): the point that each block of `here` came from
 
 
