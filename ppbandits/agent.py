@@ -139,7 +139,7 @@ class Agent:
                 choice = problem.solver.parse(decision_or_action, setting.situation)
                 inputs = problem.inputs.with_action(setting.inputs, choice)
                 entry = OpenRound(Decision(learner.rounds, decision_or_action), choice, inputs)
-            slots, values = problem.feedback.read(entry.choice, outcome)
+            slots, values = problem.reports.read(entry.choice, outcome)
             # NaN is still awaited, but an empty mapping says that a feedback rule showed nothing.
             if (
                 len(slots)

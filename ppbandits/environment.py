@@ -41,8 +41,7 @@ class Environment:
         choice = self.problem.solver.parse(getattr(action, "action", action), ours.situation)
         outcomes, _ = self._nature.play(choice, real)
         self._steps += 1
-        feedback = self.problem.feedback
-        return feedback.present(choice, *feedback.see(choice, outcomes))
+        return self.problem.reports.present(choice, *self.problem.feedback.see(choice, outcomes))
 
     def regret(self, action: Any, context: Any = None, available: Any = None) -> float:
         """Return how much less `action` is expected to pay than the best one that is open.

@@ -1,28 +1,24 @@
-"""What is seen of a round's outcomes, and the forms in which users give and get it."""
+"""What is seen of a round's outcomes."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from ppbandits.actions.protocol import Choice, Solver
 from ppbandits.arrays import FLOAT, INT, Floats, Ints
-from ppbandits.axes import Axes
 from ppbandits.compiled import kernel, pinned
 from ppbandits.errors import DataError, ModelError
 from ppbandits.graph.layout import Layout
 from ppbandits.graph.support import Support
-from ppbandits.labels import is_labelled
 
 KINDS = ("semi", "full", "sum", "cascade")
-_TOTAL = np.zeros(1, dtype=np.int64)
+TOTAL = np.zeros(1, dtype=np.int64)
 
 
 class Feedback:
-    """Translates between users' outcomes and an engine's `(slots, values)`.
+    """Says which of an engine's slots a round shows.
 
     `by_component` maps an outcome's name to its slots, components first, or to None if it is
     seen whole. Under "sum", an engine's only slot is the total.
@@ -35,17 +31,15 @@ class Feedback:
         outcomes: Layout,
         by_component: Mapping[str, Ints | None],
         support: Support,
-        axes: Callable[[str], Axes],
     ) -> None:
         self.kind = "function" if callable(kind) else kind
         self.by_component, self.support, self.outcomes = dict(by_component), support, outcomes
         self._function: Any = kind
-        self._axes = axes
         self._solver, self._everything = solver, np.arange(len(solver.labels))
         first = next(iter(by_component.values()))
         # One outcome with one number for each component: a slot is then a component.
         self.is_plain = len(by_component) == 1 and first is not None and first.ndim == 1
-        self._one_each = self.is_plain and self.kind == "semi" and not solver.points
+        self.one_each = self.is_plain and self.kind == "semi" and not solver.points
         self.component_of = np.full(1 if self.kind == "sum" else outcomes.size, -1)
         for slots in by_component.values():
             if slots is not None and self.kind != "sum":
@@ -89,7 +83,7 @@ class Feedback:
         if self.kind == "sum":
             parts = outcomes[components]
             total = parts @ choice[components] if self._solver.points else parts.sum()
-            return _TOTAL[: len(components)], np.array([total])[: len(components)]
+            return TOTAL[: len(components)], np.array([total])[: len(components)]
         if self.kind == "cascade":
             components = components[: cascade_length(outcomes[components])]
         elif self.kind == "function":
@@ -99,19 +93,19 @@ class Feedback:
 
     def _ask(self, chosen: Ints, outcomes: Floats) -> Ints:
         named = self.outcomes.unpack(outcomes)
-        seen = np.asarray(self._function(chosen.copy(), self._by_name(named))).ravel()
+        seen = np.asarray(self._function(chosen.copy(), self.by_name(named))).ravel()
         if seen.size and (
             seen.dtype.kind not in "iu" or seen.min() < 0 or seen.max() >= len(self._everything)
         ):
             raise ModelError(f"the feedback function must return component indices, not {seen}")
         return np.array(list(dict.fromkeys(seen.tolist())), dtype=np.int64)
 
-    def _by_name(self, named: dict[str, Any]) -> Any:
+    def by_name(self, named: dict[str, Any]) -> Any:
         return next(iter(named.values())) if len(named) == 1 else named
 
     def is_complete(self, choice: Choice, slots: Ints, values: Floats) -> bool:
         """Whether nothing more of the round can arrive."""
-        if self._one_each:
+        if self.one_each:
             return len(slots) == len(choice)
         if self.kind in ("sum", "function"):
             return len(slots) > 0 or self.kind == "function" or not len(self.chosen(choice))
@@ -136,75 +130,14 @@ class Feedback:
             new_slots, new_values = new_slots[kept], new_values[kept]
         return np.concatenate([slots, new_slots]), np.concatenate([values, new_values])
 
-    def present(self, choice: Choice, slots: Ints, values: Floats) -> Any:
-        """Return what was seen in a form that `read` takes."""
-        if self.kind == "sum":
-            return float(values.sum())
-        outcomes = np.full(self.outcomes.size, np.nan)
-        outcomes[slots] = values
-        components, named = self.shown(choice), dict[str, Any]()
-        if self.kind == "function":
-            components = np.array(
-                [c for c in dict.fromkeys(self.component_of[slots]) if c >= 0], int
-            )
-        for name, own in self.by_component.items():
-            if own is None:
-                value = outcomes[self.outcomes.slices[name]].reshape(self.outcomes.shapes[name])
-            elif self.kind == "function":
-                labels = [self._solver.labels[index] for index in components]
-                named[name] = dict(zip(labels, outcomes[own[components]].tolist(), strict=True))
-                continue
-            else:
-                value = outcomes[own[components]]
-                value = value[0] if self._solver.single and self.kind != "full" else value
-            named[name] = value if np.ndim(value) else float(value)
-        return self._by_name(named)
-
-    def read(self, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
-        """Check a user's outcome, and return the part of it that was seen."""
-        if (
-            self._one_each
-            and type(outcome) in _SCALARS
-            and len(choice) == 1
-            and abs(outcome) < 1e300
-        ):
-            # One arm and one number: the commonest call, and the one with the least else to do.
-            values = np.array((outcome,), FLOAT)
-            if self._first_invalid(self.limits, choice, values) < 0:
-                return choice, values
-        names = self.outcomes.names
-        if self.kind == "sum":
-            slots, values = _TOTAL, _numbers(names[0], outcome, (1,), "the total, one number")
-            if not len(self.chosen(choice)):
-                return slots[:0], values[:0]
-        elif len(names) == 1:
-            slots, values = self._read_one(names[0], choice, outcome)
-        elif not isinstance(outcome, Mapping) or not set(outcome) <= set(names):
-            raise DataError(f"the outcome must be a mapping with keys among {list(names)}")
-        else:
-            parts = [
-                self._read_one(name, choice, outcome[name]) for name in names if name in outcome
-            ]
-            slots = np.concatenate([_TOTAL[:0], *(part[0] for part in parts)])
-            values = np.concatenate([np.empty(0), *(part[1] for part in parts)])
-        if self.first_invalid(slots, values) >= 0:
-            seen = ~np.isnan(values)
-            slots, values = slots[seen], values[seen]
-            if (position := self.first_invalid(slots, values)) >= 0:
-                raise DataError(self.complaint(slots[position], values[position]))
-        if self.kind == "cascade":
-            order = np.argsort([choice.tolist().index(slot) for slot in slots])
-            order = order[: cascade_length(values[order])]
-            return slots[order], values[order]
-        return slots, values
-
     @cached_property
-    def _first_invalid(self) -> Callable[..., int]:
-        return pinned(first_invalid, self.limits, _TOTAL, np.empty(0))
+    def check(self) -> Callable[..., int]:
+        """The kernel `first_invalid`, for arrays that are known to have the right types."""
+        return pinned(first_invalid, self.limits, TOTAL, np.empty(0))
 
     def first_invalid(self, slots: Ints, values: Floats) -> int:
         slots, values = np.ascontiguousarray(slots, INT), np.ascontiguousarray(values, FLOAT)
-        return self._first_invalid(self.limits, slots, values)
+        return self.check(self.limits, slots, values)
 
     def complaint(self, slot: int, value: float) -> str:
         return (
@@ -216,82 +149,6 @@ class Feedback:
         component = self.component_of[slot]
         where = f" of {self._solver.labels[component]!r}" if component >= 0 else ""
         return f"the outcome {name!r}{where}"
-
-    def _read_one(self, name: str, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
-        own = self.by_component[name]
-        if own is None:
-            shape = self.outcomes.shapes[name]
-            wanted = f"an array of shape {shape}" if shape else "one number"
-            outcome = self._axes(name).align(outcome)
-            return self.outcomes.positions([name]), _numbers(name, outcome, shape, wanted)
-        components = self.shown(choice)
-        if type(outcome) not in _NEVER_LABELLED:
-            outcome = self._by_component(name, components, outcome)
-        if type(outcome) not in _NEVER_LABELLED and is_labelled(
-            outcome, map(self._solver.labels.__getitem__, components)
-        ):
-            components, outcome = self._read_mapping(components, outcome)
-        elif self.kind == "cascade" and np.ndim(outcome) == 1 and list(outcome)[-1:] == [1]:
-            components = components[: len(outcome)]  # nothing follows a success
-        slots = components if self.is_plain else own[components]
-        scope = "the problem" if self.kind == "full" else "the action"
-        return slots.ravel(), _numbers(name, outcome, slots.shape, scope)
-
-    def _by_component(self, name: str, components: Ints, outcome: Any) -> Any:
-        """Order a labelled outcome's other axes. The components' labels are left to the caller."""
-        axes = self._axes(name)
-        if isinstance(outcome, pd.Series | pd.DataFrame | xr.DataArray):
-            if outcome.ndim <= len(axes.shape):  # one component's part
-                return axes.align(outcome)
-            if isinstance(outcome, xr.DataArray):
-                outcome = outcome.transpose(..., *(d for d in axes.dims if d in outcome.dims))
-            index = (
-                outcome.get_index(outcome.dims[0])
-                if isinstance(outcome, xr.DataArray)
-                else outcome.index
-            )
-            outcome = pd.Series(list(axes.align(outcome, 1)), index, dtype=object)
-            labels = map(self._solver.labels.__getitem__, components)
-            return outcome if is_labelled(outcome, labels) else outcome.tolist()
-        if isinstance(outcome, Mapping):
-            return {label: axes.align(part) for label, part in outcome.items()}
-        return outcome
-
-    def _read_mapping(self, shown: Ints, outcome: Any) -> tuple[Ints, list[Any]]:
-        labels, allowed, found = self._solver.labels, set(shown.tolist()), {}
-        for label, value in outcome.items():
-            component = labels.find(label)
-            if component in found:
-                raise DataError(f"the outcome names {labels[component]!r} twice")
-            if component not in allowed and self.kind != "function":
-                raise DataError(f"{label!r} is not part of the action, so it has no outcome")
-            found[component] = value
-        return np.array(list(found), dtype=np.int64), list(found.values())
-
-
-_SCALARS = {float, int, bool, np.float64, np.int64, np.bool_}
-_NEVER_MISSING = {*_SCALARS, np.ndarray}
-_NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
-
-
-def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Floats:
-    try:
-        if getattr(getattr(outcome, "dtype", None), "kind", "f") in "mM":
-            raise TypeError("a time has no unit as a number")
-        if type(outcome) not in _NEVER_MISSING:
-            outcome = np.array(outcome, dtype=object)
-            outcome = np.where(pd.isna(outcome), np.nan, outcome).tolist()
-        values = np.array(outcome, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
-        raise DataError(f"the outcome {name!r} must be numbers, not {outcome!r}") from None
-    if values.shape != shape and np.squeeze(values).shape != tuple(n for n in shape if n != 1):
-        if wanted in ("the problem", "the action"):
-            wanted = f"one entry for each of the {shape[0]} components of {wanted}"
-        raise DataError(
-            f"the outcome {name!r} has the wrong length, {' × '.join(map(str, values.shape))}; "
-            f"give {wanted}, with NaN for whatever was not seen"
-        )
-    return values.ravel()
 
 
 @kernel

@@ -29,6 +29,7 @@ from ppbandits.graph.whole import WholeVectors
 from ppbandits.inputs import Inputs
 from ppbandits.labels import Labels
 from ppbandits.objective import Objective
+from ppbandits.reports import Reports
 from ppbandits.trial import try_on_prior
 
 
@@ -251,7 +252,8 @@ class Problem:
         logged = evidence.logged_slots(self.world)
         self.logged = logged if logged.any() else None
         support = read_support(self.evidence if kind == "sum" else self.world)
-        self.feedback = Feedback(kind, self.solver, outcomes, slots, support, self.outcome_axes)
+        self.feedback = Feedback(kind, self.solver, outcomes, slots, support)
+        self.reports = Reports(self.feedback, self.solver, self.outcome_axes)
         if kind in ("semi", "cascade") and self.vectors.exist and self.solver.width < count:
             self.vectors.require(self.feedback.slots_of(np.arange(1)), error=ModelError)
 

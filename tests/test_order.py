@@ -65,7 +65,7 @@ def test_a_truth_goes_by_its_own_dims(problem):
     ids=["series", "mappings", "frame", "frame without index", "data array"],
 )
 def test_an_outcomes_other_axes_go_by_label(problem, outcome):
-    slots, values = problem.feedback.read(np.array([1]), outcome)
+    slots, values = problem.reports.read(np.array([1]), outcome)
     assert dict(zip(slots, values, strict=True)) == {1: 3, 4: 7}
 
 
