@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import networkx as nx
@@ -18,11 +19,9 @@ SIZE = 30
 
 
 def microseconds(call, units=1):
-    """Time the second call, since the first one compiles."""
-    call()
-    start = time.process_time()
-    call()
-    return 1e6 * (time.process_time() - start) / units
+    """The first call compiles. The median of the others leaves out a pause to collect garbage."""
+    seconds = timeit.repeat(call, "gc.enable()", time.process_time, repeat=4, number=1)
+    return 1e6 * np.median(seconds[1:]) / units
 
 
 def counts(size, actions=None, **options):
