@@ -66,8 +66,7 @@ def test_rat_tumours_agree_with_pymc():
         rate = pm.Beta("rate", mean * strength, (1 - mean) * strength, shape=len(rats))
         pm.Binomial("y", rats["K"].to_numpy(), rate)
     agent, names = ppb.Agent(ppb.Problem(model, "y"), rng=0), ["mean", "strength", "rate"]
-    for group, tumours in enumerate(rats["y"]):
-        agent.observe(group, tumours)
+    agent.observe_log(rats.reset_index(), component="index")
     options = {"chains": 1, "progressbar": False, "compute_convergence_checks": False}
     reference = pm.sample(6000, model=agent.to_pymc(), random_seed=0, **options).posterior
     draws = np.column_stack([reference[name].values[0] for name in names])
