@@ -1,7 +1,8 @@
 """The labels along a variable's axes, and how labelled values are put in their order."""
 
+import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,48 +12,50 @@ import xarray as xr
 from ppbandits.errors import ActionError, DataError, ModelError
 from ppbandits.labels import Labels, is_labelled
 
-LABELLED = Mapping, pd.Series, pd.DataFrame, xr.DataArray
-
 
 @dataclass(frozen=True)
 class Axes:
-    """An axis without coords has the labels None, and goes by position."""
+    """An axis without coords has the labels None, unless a value names all `components` on it."""
 
     name: str
     shape: tuple[int, ...]
     dims: tuple[str | None, ...]
     labels: tuple[Labels | None, ...]
+    components: Labels
 
     def without(self, axis: int) -> "Axes":
-        parts: Any = (
-            part[:axis] + part[axis + 1 :] for part in (self.shape, self.dims, self.labels)
-        )
-        return Axes(self.name, *parts)
+        parts = {name: getattr(self, name) for name in ("shape", "dims", "labels")}
+        return replace(self, **{name: own[:axis] + own[axis + 1 :] for name, own in parts.items()})
 
     def align(self, value: Any, leading: int = 0) -> Any:
         """Put a mapping, Series, DataFrame or DataArray in order, after `leading` axes."""
-        if not isinstance(value, LABELLED):
-            return value
-        if isinstance(value, Mapping):
-            given: list[Any] = [pd.Index(list(value), tupleize_cols=False)]
-            value = np.array(list(value.values()), dtype=object)
-        elif isinstance(value, xr.DataArray):
+        if isinstance(value, Mapping) and self.shape and not leading:
+            keys = self._labels_for(0, value) or Labels(range(self.shape[0]))
+            parts = list(map(self.without(0).align, value.values()))
+            return [parts[at] for at in np.argsort(self._places(value, keys))]
+        if isinstance(value, xr.DataArray):
             value = value.transpose(..., *(dim for dim in self.dims if dim in value.dims))
             given = [value.indexes.get(dim) for dim in value.dims]
-        else:
+        elif isinstance(value, pd.Series | pd.DataFrame):
             given = value.axes
+        else:
+            return value
         value = np.asarray(value)
         # As in broadcasting, a value with fewer axes has the last ones.
-        for axis, index, labels in zip(
-            range(len(given) - 1, leading - 1, -1), given[::-1], self.labels[::-1], strict=False
-        ):
-            if (
-                labels is not None
-                and index is not None
-                and is_labelled(pd.Series(0, index), labels)
-            ):
+        for axis in range(-min(len(given) - leading, len(self.shape)), 0):
+            index = given[axis]
+            if index is None or not is_labelled(pd.Series(0, index), self.labels[axis] or ()):
+                continue
+            if labels := self._labels_for(axis, index):
                 value = value.take(np.argsort(self._places(index, labels)), axis=axis)
         return value
+
+    def _labels_for(self, axis: int, given: Any) -> Labels | None:
+        if self.labels[axis] is None and self.shape[axis] == len(self.components):
+            with contextlib.suppress(DataError):
+                self._places(given, self.components)
+                return self.components
+        return self.labels[axis]
 
     def _places(self, given: Any, labels: Labels) -> list[int]:
         try:
@@ -74,9 +77,15 @@ class Axes:
                 f"the truth's {self.name!r} must have the same shape and order of dims"
             )
         pairs = zip(self.shape, self.labels, other.labels, strict=True)
-        return np.ix_(
-            *(
-                other._places(ours, theirs) if ours and theirs else range(size)
-                for size, ours, theirs in pairs
-            )
-        )
+        return np.ix_(*(_matched(self.name, *pair) for pair in pairs))
+
+
+def _matched(name: str, size: int, ours: Labels | None, theirs: Labels | None) -> Any:
+    """Coords that have no label in common go by position."""
+    places = []
+    for label in ours if ours and theirs else ():
+        with contextlib.suppress(ActionError):
+            places.append(theirs.find(label))  # type: ignore[union-attr]
+    if places and len(set(places)) < size:
+        raise ModelError(f"the truth's {name!r} has other coords; give both models the same")
+    return places or range(size)

@@ -114,12 +114,16 @@ class Problem:
             model = self.world.model
             shape = self.world.shape_of(model[name])
             dims = tuple(model.named_vars_to_dims.get(name) or [None] * len(shape))
-            coords = [model.coords.get(dim) for dim in dims]
+            coords = [model.coords.get(dim) or () for dim in dims]
             labels = [
-                self.labels if dim and dim == self.dim else Labels(own) if own else None
+                self.labels
+                if dim and dim == self.dim
+                else Labels(own)
+                if 0 < len(set(own)) == len(own)
+                else None
                 for dim, own in zip(dims, coords, strict=True)
             ]
-            self._axes[name] = Axes(name, shape, dims, tuple(labels))
+            self._axes[name] = Axes(name, shape, dims, tuple(labels), self.labels)
         return self._axes[name]
 
     def explain(self) -> str:

@@ -115,6 +115,12 @@ class Reports:
     def _by_component(self, name: str, components: Ints, outcome: Any) -> Any:
         """Order a labelled outcome's other axes. The components' labels are left to the caller."""
         axes = self._axes(name)
+        if (
+            isinstance(outcome, pd.DataFrame)
+            and not axes.shape
+            and len(outcome) == 1 < outcome.size
+        ):
+            outcome = outcome.iloc[0]  # a table's row, with a column for each component
         if isinstance(outcome, pd.Series | pd.DataFrame | xr.DataArray):
             if outcome.ndim <= len(axes.shape):  # one component's part
                 return axes.align(outcome)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppbandits.actions.edges import GraphSet
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
 from ppbandits.errors import ActionError, BanditError, DataError, ModelError
@@ -86,8 +87,6 @@ def _true_value(problem: Problem, name: str, value: Any) -> Any:
     axes, shape = problem.axes(name), problem.axes(name).shape
     if shape == (len(problem.labels),) and axes.dims == (None,):
         axes = replace(axes, labels=(problem.labels,))
-    if isinstance(value, Mapping) and not any(axes.labels):
-        raise ModelError(f"{name!r} has no coords, so truth[{name!r}] must be an array")
     value = axes.align(value)
     try:
         array = np.broadcast_to(np.array(value, dtype=float), shape)
@@ -107,7 +106,11 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
         raise ModelError(f"the truth lacks one of the problem's components: {error}") from None
     if len(set(components)) != len(real.labels):
         raise ModelError("the truth has components that the problem lacks; labels must match")
-    kinds = [(type(p.actions), p.solver.width, p.solver.minimize) for p in (problem, real)]
+    kinds = [
+        # A graph's description would tell the node 0 from the node "0".
+        (type(p.actions), p.solver.minimize, isinstance(p.actions, GraphSet) or p.solver.describe())
+        for p in (problem, real)
+    ]
     if kinds[0] != kinds[1] or not (_allows(real, problem) and _allows(problem, real)):
         raise ModelError("the truth must have the same action set and direction as the problem")
     ours, theirs = problem.world.outcomes, real.world.outcomes
@@ -134,16 +137,24 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
             raise ModelError(
                 f"the truth has its components in another order, so give the context {name!r} dims="
             )
-        orders[name] = real.axes(name).places_in(axes)
+        if any(axes.labels) and any(real.axes(name).labels):
+            orders[name] = real.axes(name).places_in(axes)
     return ModelTruth(real, components=components, slots=slots, context_orders=orders)
 
 
 def _allows(judge: Problem, problem: Problem) -> bool:
     """Whether some of `problem`'s best actions under its prior are also actions of `judge`."""
-    if problem.inputs.names or judge.solver.context_names or problem.solver.reads_any_context:
+    if (
+        judge.solver.context_names
+        or problem.solver.context_names
+        or problem.solver.reads_any_context
+    ):
         return True
     stream, objective = Stream.seeded(0), problem.objective
-    rows = objective.best_many(problem.draw_prior(8, stream), stream, problem.inputs.blank)
+    try:
+        rows = objective.best_many(problem.draw_prior(8, stream), stream, problem.inputs.blank)
+    except BanditError:  # the model's own context may be a placeholder that no round has
+        return True
     order = [problem.labels.find(label) for label in judge.labels]
     try:
         for row in rows:

@@ -122,3 +122,52 @@ def test_what_cannot_be_matched_is_refused():
         pm.Poisson("y", pm.Gamma("rate", 2, 1, shape=2))
     with pytest.raises(ppb.ModelError, match="weighted sum of Poisson"):
         ppb.Problem(counts, "y", ppb.Program([], (0, 10), 1), feedback="sum")
+
+
+@pytest.fixture(scope="module")
+def loose():
+    """Only the score has coords, and one dim repeats a label."""
+    with pm.Model(coords={"arm": list("abc"), "twice": ["u", "u"]}) as model:
+        weights = pm.Deterministic("same", pm.Normal("w", dims=("arm", "twice")))
+        pm.Normal("y", weights[:, 0] * pm.Data("x", np.ones(3)), 1e-9, dims="arm")
+    return ppb.Problem(model, "y", feedback="full", context="x")
+
+
+def test_keys_are_never_ignored(loose):
+    environment = ppb.Environment(loose, {"w": {"c": [3, 0], "a": [1, 0], "b": [2, 0]}})
+    for x in (
+        {"c": 100, "a": 1, "b": 10},
+        pd.Series([100, 1, 10], list("cab")),
+        {2: 100, 0: 1, 1: 10},
+    ):
+        assert environment.step("a", {"x": x}) == pytest.approx([1, 20, 300])
+    for x in {"p": 1, "q": 2, "r": 3}, {0: 1}:
+        with pytest.raises(ppb.DataError, match="'x' is labelled"):
+            environment.step("a", {"x": x})
+
+
+def test_a_tables_row_goes_by_its_columns(loose):
+    table = pd.DataFrame([[3, 2, 1]], [7], list("cba"))
+    slots, values = loose.reports.read(np.array([0]), table)
+    assert dict(zip(slots, values, strict=True)) == {0: 1, 1: 2, 2: 3}
+
+
+def test_an_environments_truth_can_be_passed_back(loose):
+    truth = ppb.Environment(loose, rng=0).truth
+    assert np.array_equal(ppb.Environment(loose, truth).truth["w"], truth["w"])
+    with pytest.raises(ppb.ModelError, match="two values"):
+        ppb.Environment(loose, truth | {"same": truth["w"] + 1})
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [
+        (ppb.TopM(2), ppb.TopM(2, at_most=True)),
+        (ppb.Subsets([("a",), ("b",)]), ppb.Subsets([("b",), ("c",)])),
+    ],
+)
+def test_a_context_does_not_hide_another_action_set(loose, sets):
+    with pytest.raises(ppb.ModelError, match="same action set"):
+        ppb.Environment(
+            *(ppb.Problem(loose.world.model, "y", each, context="x") for each in sets), rng=0
+        )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.util import treelist
@@ -77,8 +78,9 @@ def name_aliases(copy: Any) -> Any:
 def intervene(model: Any, values: Mapping[str, Any]) -> Any:
     """Return a model in which the named variables are these constants."""
     targets = {_behind_aliases(model, name): value for name, value in values.items()}
-    if len(targets) < len(values):
-        raise ModelError(f"some of {list(values)} are names for one variable; fix it once")
+    for name, value in values.items():
+        if not np.array_equal(value, targets[_behind_aliases(model, name)]):
+            raise ModelError(f"{name!r} has another name too, and the truth gives them two values")
     with _quietly():
         return name_aliases(
             pm.do(without_initvals(model), targets, make_interventions_shared=False)

@@ -38,6 +38,9 @@ def read_model(
                 f"{variable.name!r} comes from pymc.dims, which is not supported. "
                 "Write it with pm's own distributions and dims="
             )
+    for name, dims in model.named_vars_to_dims.items():
+        if None in dims:
+            raise ModelError(f"PyMC cannot copy {name!r}, since one of its dims is None; name it")
     data = [variable.name for variable in model.data_vars if isinstance(variable, SharedVariable)]
     # A named model puts its own name in front of each variable's.
     set_by_us = {name: own for own in ACTION_DATA for name in data if name.split("::")[-1] == own}

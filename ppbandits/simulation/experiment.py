@@ -72,7 +72,7 @@ class Experiment:
         if self.contexts is None or callable(self.contexts):
             return {}
         if not hasattr(self.contexts, "items") or any(
-            np.isscalar(v) for _, v in self.contexts.items()
+            np.isscalar(v) or isinstance(v, Mapping) for _, v in self.contexts.items()
         ):
             raise DataError(
                 "contexts is a function rng -> mapping, or a mapping of arrays by round"
