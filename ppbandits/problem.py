@@ -114,17 +114,15 @@ class Problem:
             model = self.world.model
             shape = self.world.shape_of(model[name])
             dims = tuple(model.named_vars_to_dims.get(name) or [None] * len(shape))
-            coords = [model.coords.get(dim) or () for dim in dims]
-            labels = [
-                self.labels
-                if dim and dim == self.dim
-                else Labels(own)
-                if 0 < len(set(own)) == len(own)
-                else None
-                for dim, own in zip(dims, coords, strict=True)
-            ]
-            self._axes[name] = Axes(name, shape, dims, tuple(labels), self.labels)
+            labels = tuple(map(self._labels_of, dims))
+            self._axes[name] = Axes(name, shape, dims, labels, self.labels)
         return self._axes[name]
+
+    def _labels_of(self, dim: str | None) -> Labels | None:
+        if dim and dim == self.dim:
+            return self.labels
+        coords = self.world.model.coords.get(dim) or ()
+        return Labels(coords) if 0 < len(set(coords)) == len(coords) else None
 
     def explain(self) -> str:
         """Describe the problem as it was understood, and the engine that "auto" picks."""

@@ -115,6 +115,8 @@ class Reports:
     def _by_component(self, name: str, components: Ints, outcome: Any) -> Any:
         """Order a labelled outcome's other axes. The components' labels are left to the caller."""
         axes = self._axes(name)
+        if not axes.shape and isinstance(outcome, Mapping):
+            return outcome
         if (
             isinstance(outcome, pd.DataFrame)
             and not axes.shape

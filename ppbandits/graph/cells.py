@@ -1,17 +1,16 @@
 """Observations of one outcome, in the form that compiled likelihoods read."""
 
-import inspect
 from collections.abc import Sequence
-from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.graph.functions import Variable
+from ppbandits.graph.quick_math import keyed_by_source
 
 UNSEEN = -1
 _HEADER = 6
@@ -79,4 +78,4 @@ class _Unpack(Op):
 
 @register_funcify_and_cache_key(_Unpack)
 def _compile_unpack(op: _Unpack, **_: Any) -> tuple[Any, str]:
-    return numba_njit(_views), sha256(inspect.getsource(_views).encode()).hexdigest()
+    return keyed_by_source(_views)

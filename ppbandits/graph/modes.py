@@ -6,7 +6,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot, Max, Min, Sum
 
 from ppbandits.graph.functions import Variable
-from ppbandits.graph.scales import is_positive
+from ppbandits.graph.scales import is_nonnegative
 from ppbandits.graph.world import World
 
 # Distributions, by the name of their operation, that pull their parameters towards one place.
@@ -51,7 +51,7 @@ def _folds(world: World, variable: Variable) -> bool:
     varying = set(world.theta.variables)
     signed = {parent for parent in varying if world.model.rvs_to_transforms[parent] is None}
     # Bounded or shifted values change their sign too. Kernels and their roots are full of them.
-    shifted = {parent for parent in varying if not is_positive(world, parent)}
+    shifted = {parent for parent in varying if not is_nonnegative(world, parent)}
     for node in toposort(variable.owner.inputs, blockers=world.model.basic_RVs):
         if varying.isdisjoint(node.inputs):
             continue
@@ -80,7 +80,7 @@ def _folds(world: World, variable: Variable) -> bool:
         if (
             (crossings or shifts)
             and name not in _POSITIVE
-            and not is_positive(world, node.outputs[0])
+            and not is_nonnegative(world, node.outputs[0])
         ):
             shifted.update(node.outputs)
     return False

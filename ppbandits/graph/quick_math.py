@@ -170,6 +170,11 @@ def _inline_body(graph: Any, node: Any) -> list[Any] | None:
     return Elemwise(_Inlined(body.inputs, body.outputs))(*inputs, return_list=True)
 
 
+def keyed_by_source(function: Any) -> tuple[Any, str]:
+    """Return an operation's Numba function, and the key under which PyTensor caches it."""
+    return numba_njit(function), sha256(inspect.getsource(function).encode()).hexdigest()
+
+
 class _Product(Op):
     """A matrix times a vector. PyTensor would call the slower routine for two matrices."""
 
@@ -200,7 +205,7 @@ def _product(matrix: Any, vector: Any) -> Any:
 
 @register_funcify_and_cache_key(_Product)
 def _compile_product(op: _Product, **_: Any) -> tuple[Any, str]:
-    return numba_njit(_product), sha256(inspect.getsource(_product).encode()).hexdigest()
+    return keyed_by_source(_product)
 
 
 @node_rewriter([Dot])
@@ -225,7 +230,7 @@ def _shaped(vector: Any, size: Any) -> Any:
 
 @register_funcify_and_cache_key(_Shaped)
 def _compile_shaped(op: _Shaped, **_: Any) -> tuple[Any, str]:
-    return numba_njit(_shaped), sha256(inspect.getsource(_shaped).encode()).hexdigest()
+    return keyed_by_source(_shaped)
 
 
 @node_rewriter([SpecifyShape])

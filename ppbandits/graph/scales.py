@@ -34,7 +34,7 @@ def scale_factors(world: World) -> dict[Variable, Variable]:
             if (
                 len(rest) == len(node.inputs) - 1
                 and node.out.type.shape == variable.type.shape
-                and all(is_positive(world, part) for part in rest)
+                and all(is_nonnegative(world, part) for part in rest)
                 and not depends_on(rest, others)
             ):
                 scaled, factors = node.out, factors + rest
@@ -51,8 +51,7 @@ def _is_standard(world: World, variable: Variable) -> bool:
     )
 
 
-def is_positive(world: World, expression: Variable) -> bool:
-    """Whether no entry can be below 0."""
+def is_nonnegative(world: World, expression: Variable) -> bool:
     if isinstance(expression, TensorConstant):
         return bool((expression.data >= 0).all())
     if expression in world.theta.variables:
@@ -67,7 +66,7 @@ def is_positive(world: World, expression: Variable) -> bool:
         return False
     op, inputs = expression.owner.op, expression.owner.inputs
     if isinstance(op, DimShuffle | ViewOp | Subtensor | AdvancedSubtensor) or op == pt.pow:
-        return is_positive(world, inputs[0])
+        return is_nonnegative(world, inputs[0])
     if isinstance(op, Dot | Sum) or op in (pt.mul, pt.true_div, pt.add, pt.reciprocal):
-        return all(is_positive(world, part) for part in inputs)
+        return all(is_nonnegative(world, part) for part in inputs)
     return op in (pt.exp, pt.sqr, pt.sqrt, pt.softplus, pt.sigmoid)

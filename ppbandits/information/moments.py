@@ -51,17 +51,17 @@ def exact_quantiles(belief: Belief, level: float) -> Floats | None:
         return None
     rising, score = dependence.rising, belief.problem.objective.score
     assert score is not None
-    levels = np.array([level] if rising.all() else [level, 1 - level])
-    thetas = belief.marginals(levels if score.mean_is_affine else np.append(levels, _SPREAD))
-    if thetas is None:
+    wanted = [level] if rising.all() else [level, 1 - level]
+    levels = np.array(wanted if score.mean_is_affine else [*wanted, *_SPREAD])
+    if (thetas := belief.marginals(levels)) is None:
         return None
     scores = belief.scores(thetas)
     if not score.mean_is_affine:
         # The posterior may have moved to where a score turns.
-        steps = np.diff(scores[np.argsort(np.append(levels, _SPREAD))], axis=0)
+        steps = np.diff(scores[np.argsort(levels)], axis=0)
         if np.any(np.where(rising, steps < 0, steps > 0)):
             return None
-    return np.where(rising, scores[0], scores[len(levels) - 1])
+    return np.where(rising, scores[0], scores[len(wanted) - 1])
 
 
 def _dependence(belief: Belief) -> Dependence | None:

@@ -1,7 +1,6 @@
 """Compile a world's density once, and start engines at its prior."""
 
 import threading
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +21,11 @@ _FRESHENING_SWEEPS = 4
 class Starter:
     """The first call tunes the moves at the prior, from a fixed seed. Every engine reuses that."""
 
-    def __init__(self, world: World, *, rough: bool, **options: Any) -> None:
+    def __init__(
+        self, world: World, *, rough: bool, count: int, weighted: bool, effort: int
+    ) -> None:
         self._world = world
-        self._rough, self._options = rough, options  # further fields of `Setup`
+        self._rough, self._count, self._weighted, self._effort = rough, count, weighted, effort
         self._prior: Population | None = None
         self._lock = threading.Lock()
 
@@ -46,7 +47,15 @@ class Starter:
             spans = np.where(density.discrete, np.ptp(points, axis=0), spans)
             spans = np.where(spans > 0, spans, 1.0)
             rough = self._rough or not density.smooth
-            setup = Setup(density, spans, Table.empty(density), rough, **self._options)
+            setup = Setup(
+                density,
+                spans,
+                Table.empty(density),
+                rough,
+                self._count,
+                self._weighted,
+                self._effort,
+            )
             table = Table.empty(density, knowledge=float(bool(self._world.knowledge)))
             prior = Population.at(setup, stream, table, points, setup.blank_tuning(points))
             try:
