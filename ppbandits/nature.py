@@ -165,7 +165,7 @@ class TableNature(Nature):
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
         row = self._row(round_)
         fixed = setting is self.problem.inputs.blank
-        best, _ = self._whole_table if fixed else self._hindsight(row[None], setting)
+        best, _ = self._whole_table if fixed else self._hindsight(row[None], setting, self._ties)
         worth, own = (
             self._realised(self._theta, row, action, setting) for action in (best, choice)
         )
@@ -179,10 +179,11 @@ class TableNature(Nature):
 
     @cached_property
     def _whole_table(self) -> tuple[Choice, Callable[[Choice], float]]:
-        return self._hindsight(self._table, self.problem.inputs.blank)
+        # All runs share this answer, so no run's own stream may settle a tie in it.
+        return self._hindsight(self._table, self.problem.inputs.blank, Stream.seeded(0))
 
     def _hindsight(
-        self, rows: Floats, setting: Setting
+        self, rows: Floats, setting: Setting, ties: Stream
     ) -> tuple[Choice, Callable[[Choice], float]]:
         """Return the best action over `rows`, and what any action is worth over them."""
         objective = self.problem.objective
@@ -195,7 +196,7 @@ class TableNature(Nature):
                 points = np.column_stack([np.tile(self._theta, (len(rows), 1)), rows])
                 rows = objective.score.realised.each(points, setting.inputs)
             means = rows.mean(axis=0)
-            return objective.solve(means, self._ties, setting), partial(objective.worth_of, means)
+            return objective.solve(means, ties, setting), partial(objective.worth_of, means)
         distinct, counts = np.unique(rows, axis=0, return_counts=True)
         listed = self.problem.solver.enumerate(_MAX_HINDSIGHT // len(distinct), setting.situation)
         if listed is None:

@@ -133,3 +133,11 @@ def test_with_a_table_optimal_means_the_best_fixed_action():
         problem, ppb.ExploreThenCommit(10), horizon=20, truth=table, measures=(), rng=0
     )
     assert result["optimal"].sum() == 10
+
+
+def test_a_tie_in_a_table_is_settled_alike_whichever_run_comes_first(tmp_path):
+    problem, table = zoo("bernoulli", arms=8), np.eye(8)
+    options = {"horizon": 8, "truth": table, "measures": (), "rng": 0}
+    for runs in range(1, 7):  # each call begins with another run, as each worker does
+        resumed = ppb.simulate(problem, runs=runs, resume=tmp_path, **options)
+    assert resumed["regret"].equals(ppb.simulate(problem, runs=6, **options)["regret"])
