@@ -261,7 +261,7 @@ class Agent:
         *,
         policy: Policy | None = None,
         rng: Any = None,
-    ) -> "Agent":
+    ) -> Agent:
         """Open a saved agent, which goes on exactly as the first would have.
 
         Pass `rng` to give a copy choices of its own, and `policy` if it was not a built-in one.

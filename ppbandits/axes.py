@@ -23,7 +23,7 @@ class Axes:
     labels: tuple[Labels | None, ...]
     components: Labels
 
-    def without(self, axis: int) -> "Axes":
+    def without(self, axis: int) -> Axes:
         parts = {name: getattr(self, name) for name in ("shape", "dims", "labels")}
         return replace(self, **{name: own[:axis] + own[axis + 1 :] for name, own in parts.items()})
 
@@ -69,7 +69,7 @@ class Axes:
             )
         return places
 
-    def places_in(self, other: "Axes") -> tuple[Any, ...]:
+    def places_in(self, other: Axes) -> tuple[Any, ...]:
         """Return the index at which another model's array holds each entry of this one."""
         transposed = self.dims != other.dims and set(self.dims) == set(other.dims)
         if transposed or self.shape != other.shape:

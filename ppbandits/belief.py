@@ -33,7 +33,7 @@ class Belief:
 
     def __init__(
         self,
-        problem: "Problem",
+        problem: Problem,
         engine: Engine,
         setting: Setting,
         stream: Stream,

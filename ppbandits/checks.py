@@ -36,7 +36,7 @@ def require_room(numbers: float, what: str) -> None:
 def generator_of(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BanditError(
             f"rng must be None, a whole number from 0 up, or a NumPy generator, not {rng!r}"
         ) from None

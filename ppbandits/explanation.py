@@ -17,7 +17,7 @@ _FEEDBACK = {
 }
 
 
-def explain(problem: "Problem") -> str:
+def explain(problem: Problem) -> str:
     world, labels, plan = problem.world, problem.labels, problem.plan()
     score, reward = problem.objective.score, problem.objective.reward
     some = ", ".join(map(repr, labels.values[:5])) + (", ..." if len(labels) > 5 else "")

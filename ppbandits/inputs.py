@@ -109,7 +109,7 @@ class Inputs:
         value = value if type(value) is np.ndarray else self.axes(name).align(value)
         try:
             numbers = np.array(value, dtype=np.float64)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise DataError(f"the context {name!r} must be numbers, not {value!r}") from None
         if numbers.shape != shape and not numbers.size == 1 == math.prod(shape):
             raise DataError(

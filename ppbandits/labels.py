@@ -45,7 +45,7 @@ class Labels:
         """
         try:
             return self._exact[label]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             spelling, folded = _spellings(label)
         by_spelling, by_folded = self._typed
         index = by_spelling.get(spelling, by_folded.get(folded))

@@ -71,5 +71,5 @@ def read_value(text: str, default: Any = None) -> Any:
         return text
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return text

@@ -147,7 +147,7 @@ class Problem:
             return self._forward_prior(stream.generator, np.empty((count, 0)))
         return self.plan().start(stream).draw_many(count)
 
-    def with_model(self, model: Any) -> "Problem":
+    def with_model(self, model: Any) -> Problem:
         """Return the same problem for another model with the same names."""
         return Problem(model, **self._options)
 

@@ -160,7 +160,7 @@ def _numbers(name: str, outcome: Any, shape: tuple[int, ...], wanted: str) -> Fl
             outcome = np.array(outcome, dtype=object)
             outcome = np.where(pd.isna(outcome), np.nan, outcome).tolist()
         values = np.array(outcome, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise DataError(f"the outcome {name!r} must be numbers, not {outcome!r}") from None
     if values.shape != shape and np.squeeze(values).shape != tuple(n for n in shape if n != 1):
         if wanted in ("the problem", "the action"):

@@ -178,7 +178,7 @@ def _pack_extras(problem: Problem, context: Mapping[str, Any]) -> Any:
     text = repr(extras) if extras else ""
     try:
         ast.literal_eval(text or "0")
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         text = repr({name: str(value) for name, value in extras.items()})
     return np.frombuffer(text.encode(), dtype=np.uint8)
 
@@ -193,10 +193,9 @@ def _unpack_pending(problem: Problem, stored: dict[str, Any]) -> dict[int, OpenR
         data = problem.world.inputs.unpack(inputs)
         context = {name: data[name][()] for name in problem.inputs.data_names}
         context |= ast.literal_eval(extras.tobytes().decode()) if len(extras) else {}
+        known = () if np.isnan(propensity[0]) else propensity
         decision = Decision(
-            id_, problem.solver.name(choice), scores if len(scores) else None, context
+            id_, problem.solver.name(choice), scores if len(scores) else None, context, *known
         )
-        if not np.isnan(propensity[0]):
-            decision.propensity, decision.propensity_error = propensity
         pending[id_] = OpenRound(decision, choice, inputs, slots, values)
     return pending

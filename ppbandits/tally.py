@@ -37,7 +37,7 @@ class Tally(Struct):
             self.totals[component] *= factor
 
 
-def shows_scores(problem: "Problem") -> bool:
+def shows_scores(problem: Problem) -> bool:
     """Whether playing a component shows all that its realised score depends on."""
     score, feedback, world = problem.objective.score, problem.feedback, problem.world
     if score is None or not score.is_seen or not feedback.shows_components:
@@ -57,7 +57,7 @@ def shows_scores(problem: "Problem") -> bool:
     return True
 
 
-def require_totals_suffice(problem: "Problem") -> None:
+def require_totals_suffice(problem: Problem) -> None:
     score, (low, high, whole) = problem.objective.payoff, problem.feedback.limits.T
     binary = np.all((whole > 0) & (high == low + 1))
     if len(problem.world.outcomes.names) > 1 or not (binary or score.is_affine_in_outcomes):
@@ -67,7 +67,7 @@ def require_totals_suffice(problem: "Problem") -> None:
         )
 
 
-def add_rows(tally: Tally, problem: "Problem", rounds: Ints, rows: Rows) -> None:
+def add_rows(tally: Tally, problem: Problem, rounds: Ints, rows: Rows) -> None:
     """A round's pulls have no order, so the cap keeps a share of their total."""
     score = problem.objective.score
     row, components, scores = (
@@ -92,7 +92,7 @@ def _add_each(tally: Tally, components: Ints, scores: Floats, weights: Floats) -
         tally.add(components[at : at + 1], scores[at : at + 1], weights[at])
 
 
-def _settle(problem: "Problem", rounds: Ints, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
+def _settle(problem: Problem, rounds: Ints, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield the scores that each row settles, together with the earlier parts of its round."""
     earlier: dict[Any, tuple[Ints, Floats]] = {}
     for row, round_ in enumerate(rounds.tolist()):
@@ -107,7 +107,7 @@ def _settle(problem: "Problem", rounds: Ints, rows: Rows) -> Iterator[tuple[Ints
 
 
 def realised_scores(
-    problem: "Problem", slots: Ints, values: Floats, inputs: Floats, known: int = 0
+    problem: Problem, slots: Ints, values: Floats, inputs: Floats, known: int = 0
 ) -> tuple[Ints, Floats]:
     """Return the components whose scores a row settles after its first `known` entries."""
     feedback, score = problem.feedback, problem.objective.score
@@ -120,9 +120,7 @@ def realised_scores(
     return np.flatnonzero(settled), scores[settled]
 
 
-def _settled(
-    problem: "Problem", slots: Ints, values: Floats, inputs: Floats
-) -> tuple[Bools, Floats]:
+def _settled(problem: Problem, slots: Ints, values: Floats, inputs: Floats) -> tuple[Bools, Floats]:
     """Find the scores that no unseen outcome can change, as with a spend after no click."""
     score, world = problem.objective.score, problem.world
     assert score is not None

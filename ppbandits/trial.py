@@ -17,7 +17,7 @@ _DRAWS = 32
 _RIVALS = 2_000
 
 
-def try_on_prior(problem: "Problem") -> bool:
+def try_on_prior(problem: Problem) -> bool:
     """Return false if `try_round` must wait for a real context, or for a sampler."""
     objective, solver, setting = problem.objective, problem.solver, problem.inputs.blank
     score, reward = objective.score, objective.reward
@@ -54,7 +54,7 @@ def try_on_prior(problem: "Problem") -> bool:
     return True
 
 
-def try_round(problem: "Problem", setting: Setting) -> None:
+def try_round(problem: Problem, setting: Setting) -> None:
     """Check the scores, the oracle and its agreement with the reward, in one setting."""
     objective, stream = problem.objective, Stream.seeded(0)
     score, reward = objective.score, objective.reward
@@ -89,7 +89,7 @@ def try_round(problem: "Problem", setting: Setting) -> None:
         )
 
 
-def _prior_draws(problem: "Problem", stream: Stream) -> Floats:
+def _prior_draws(problem: Problem, stream: Stream) -> Floats:
     count = max(2, min(_DRAWS, 200_000 // max(problem.world.theta.size, len(problem.labels))))
     try:
         thetas = problem.draw_prior(count, stream)

@@ -90,7 +90,7 @@ def _true_value(problem: Problem, name: str, value: Any) -> Any:
     value = axes.align(value)
     try:
         array = np.broadcast_to(np.array(value, dtype=float), shape)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"truth[{name!r}] must be numbers of the shape {shape}") from None
     if not np.isfinite(array).all() or (
         not variable.dtype.startswith("float") and np.any(array % 1 != 0)

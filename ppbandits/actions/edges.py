@@ -56,7 +56,7 @@ class GraphSet(ActionSet):
                 raise ActionError(f"the edge {edge!r} has no {name!r}; it has {list(data)}")
             try:
                 values[index] = float(data[name])
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 values[index] = math.nan
             if math.isnan(values[index]):
                 raise ActionError(f"{name!r} of the edge {edge!r} is {data[name]!r}, not a number")
@@ -80,7 +80,7 @@ class GraphSet(ActionSet):
             name = tuple(name)
         try:
             return self.edge_names[name]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             if not isinstance(name, tuple):
                 return None
         return self._edges_as_text.get(tuple(map(stable_text, name)))
@@ -164,7 +164,7 @@ class EdgeLabels(Labels):
     def find(self, label: Any) -> int:
         try:
             return self._exact[label]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             edge = self._actions.find_edge(label)
         return super().find(label) if edge is None else self._component[edge]
 

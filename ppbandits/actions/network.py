@@ -23,13 +23,13 @@ class Arcs:
     component: Ints
 
     @classmethod
-    def along(cls, nodes: int, tails: Ints, heads: Ints, directed: bool) -> "Arcs":
+    def along(cls, nodes: int, tails: Ints, heads: Ints, directed: bool) -> Arcs:
         components = np.arange(len(tails))
         if directed:
             return cls(nodes, tails, heads, components)
         return cls(nodes, np.r_[tails, heads], np.r_[heads, tails], np.tile(components, 2))
 
-    def __getitem__(self, kept: Any) -> "Arcs":
+    def __getitem__(self, kept: Any) -> Arcs:
         return Arcs(self.nodes, self.tail[kept], self.head[kept], self.component[kept])
 
     def _matrix(self) -> Any:

@@ -43,7 +43,7 @@ class PointSolver(Solver):
                 entries[self.labels.find(label)] = value
         try:
             point = np.array(entries, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ActionError(expected) from None
         if point.shape != (self.width,) or not np.isfinite(point).all():
             raise ActionError(expected)

@@ -35,7 +35,7 @@ class Polytope:
         """Which entries can be zero though their bounds exclude it."""
         return self.integrality >= 2
 
-    def only(self, available: Bools | None) -> "Polytope":
+    def only(self, available: Bools | None) -> Polytope:
         """Return the part where entries that are not available are zero."""
         if available is None:
             return self

@@ -47,7 +47,7 @@ class BestListed(Struct):
     noise: Floats
 
     @classmethod
-    def of(cls, choices: Sequence[Sequence[int]], sign: float, components: int) -> "BestListed":
+    def of(cls, choices: Sequence[Sequence[int]], sign: float, components: int) -> BestListed:
         starts = np.cumsum([0, *map(len, choices)])
         scratch = np.zeros(len(choices)), np.zeros(len(choices)), np.zeros(components)
         return cls(sign, starts, np.fromiter(chain(*choices), np.int64), *scratch)

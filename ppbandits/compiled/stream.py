@@ -18,18 +18,18 @@ class Stream(Struct):
     generator: np.random.Generator
 
     @classmethod
-    def seeded(cls, seed: Any = None) -> "Stream":
+    def seeded(cls, seed: Any = None) -> Stream:
         return cls(np.random.Generator(np.random.SFC64(seed)))
 
     @classmethod
-    def spawn(cls, rng: Any, count: int) -> list["Stream"]:
+    def spawn(cls, rng: Any, count: int) -> list[Stream]:
         """Return independent streams from whatever `numpy.random.default_rng` takes."""
         streams = [cls.seeded(0) for _ in range(count)]
         cls.reseed(rng, streams)
         return streams
 
     @staticmethod
-    def reseed(rng: Any, streams: Sequence["Stream"]) -> None:
+    def reseed(rng: Any, streams: Sequence[Stream]) -> None:
         """Put existing streams where `spawn` would start new ones."""
         seeds = generator_of(rng).integers(2**64, size=(len(streams), 4), dtype=np.uint64)
         for stream, words in zip(streams, seeds, strict=True):

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     inputs: Floats
     weights: Floats
 
-    def between(self, first: int, stop: int) -> "Rows":
+    def between(self, first: int, stop: int) -> Rows:
         starts = self.starts[first : stop + 1]
         entries, rows = slice(starts[0], starts[-1]), slice(first, stop)
         seen = self.slots[entries], self.values[entries]

@@ -170,7 +170,7 @@ class Density:
         self.smooth = not self.discrete.all()
         try:
             return pytensor.grad(total, points, disconnected_inputs="ignore")
-        except (NullTypeGradError, NotImplementedError):
+        except NullTypeGradError, NotImplementedError:
             self.smooth = False
             return [pt.zeros(point.type.shape) for point in points]
 

@@ -53,7 +53,7 @@ class Form:
     def within(self, reach: Reach) -> bool:
         return self.reach <= reach and self.power == 1 and not self.exponentiated
 
-    def at_least(self, reach: Reach) -> "Form":
+    def at_least(self, reach: Reach) -> Form:
         return replace(self, reach=max(self.reach, reach))
 
     @property

@@ -50,7 +50,7 @@ def distribution_mean(world: World, draw: Variable) -> Variable:
         return (inputs[1] * stacked).sum(-1)
     try:
         return closed_mean(draw)
-    except (NotImplementedError, UndefinedMomentException):
+    except NotImplementedError, UndefinedMomentException:
         values, weights = points(world, draw)
         return (values * weights).sum(0)
 

@@ -113,7 +113,7 @@ class World:
     def shape_of(self, expression: Variable) -> tuple[int, ...]:
         return static_shape(self.model, expression)
 
-    def split(self) -> list["World"]:
+    def split(self) -> list[World]:
         """Split into worlds whose posteriors stay independent of each other."""
         links = nx.Graph()
         members = [*self.theta.variables, *self.outcomes.variables, *self.knowledge]

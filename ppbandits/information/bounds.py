@@ -72,7 +72,7 @@ class _Factor(NamedTuple):
 
 
 def regret_bound(
-    problem: "Problem",
+    problem: Problem,
     horizon: int,
     *,
     reward_range: float | None = None,

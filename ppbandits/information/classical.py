@@ -99,7 +99,7 @@ def _logarithmic(rate: float, scale: float, rounds: Floats) -> Floats:
 def _gaps(means: Any, *, unit: bool = False) -> Floats:
     try:
         values = np.asarray(means, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
         raise BanditError(f"means must list a finite number for each arm, not {means!r}")

@@ -20,11 +20,11 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def around(cls, value: float, margin: float, ceiling: float = np.inf) -> "Estimate":
+    def around(cls, value: float, margin: float, ceiling: float = np.inf) -> Estimate:
         return cls.within(value, value - margin, value + margin, ceiling)
 
     @classmethod
-    def within(cls, value: float, low: float, high: float, ceiling: float = np.inf) -> "Estimate":
+    def within(cls, value: float, low: float, high: float, ceiling: float = np.inf) -> Estimate:
         """Clip a quantity that cannot be negative, and keep the value inside its bracket."""
         low, high = np.clip(sorted([low, high]), 0.0, ceiling).tolist()
         # The truth is often the ceiling itself, which rounding must not put outside.

@@ -27,7 +27,7 @@ class Dependence:
     private: bool  # no two scores read the same entry
 
     @classmethod
-    def find(cls, belief: Belief, thetas: Floats, scores: Floats) -> "Dependence | None":
+    def find(cls, belief: Belief, thetas: Floats, scores: Floats) -> Dependence | None:
         steps = np.diff(scores, axis=0)
         rising, constant = (steps > 0).all(axis=0), (steps == 0).all(axis=0)
         if not (rising | constant | (steps < 0).all(axis=0)).all():
@@ -64,7 +64,7 @@ class IndependentScores:
     dependence: Dependence
 
     @classmethod
-    def of(cls, belief: Belief, nodes: Floats) -> "IndependentScores | None":
+    def of(cls, belief: Belief, nodes: Floats) -> IndependentScores | None:
         """Return None unless each score reads an independent entry of its own."""
         thetas = None if belief.problem.objective.score is None else belief.quantiles(ndtr(nodes))
         if thetas is None:

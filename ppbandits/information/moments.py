@@ -74,20 +74,20 @@ def _dependence(belief: Belief) -> Dependence | None:
     return _fixed_dependence(problem)
 
 
-def _prior(problem: "Problem") -> Belief:
+def _prior(problem: Problem) -> Belief:
     stream = Stream.seeded(0)
     return Belief(problem, problem.plan().start(stream), problem.inputs.blank, stream)
 
 
 @functools.lru_cache(maxsize=16)
-def _prior_table(problem: "Problem") -> Floats | None:
+def _prior_table(problem: Problem) -> Floats | None:
     if problem.objective.score is None or problem.plan().name != "conjugate":
         return None
     return _prior(problem).marginals(special.ndtr(np.linspace(-3, 3, 25)))
 
 
 @functools.lru_cache(maxsize=16)
-def _fixed_dependence(problem: "Problem") -> Dependence | None:
+def _fixed_dependence(problem: Problem) -> Dependence | None:
     belief, table = _prior(problem), _prior_table(problem)
     assert table is not None
     return Dependence.find(belief, table, belief.scores(table))

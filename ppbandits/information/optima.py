@@ -101,7 +101,7 @@ class Optima:
     independent: bool
 
     @classmethod
-    def draw(cls, belief: Belief, draws: int | None) -> "Optima":
+    def draw(cls, belief: Belief, draws: int | None) -> Optima:
         parts, independent = [], True
         for thetas, fresh in batches(belief, draws):
             parts.append(rounded(belief, belief.best_many(thetas)))
@@ -109,7 +109,7 @@ class Optima:
         return cls.group(np.concatenate(parts), independent)
 
     @classmethod
-    def group(cls, rows: Any, independent: bool = True) -> "Optima":
+    def group(cls, rows: Any, independent: bool = True) -> Optima:
         if rows.dtype.kind == "i":  # a route's row is mostly padding
             rows = rows[:, : max(1, int((rows.max(axis=0) >= 0).sum()))]
         rows = np.ascontiguousarray(rows + 0)  # adding 0 turns -0.0 into 0.0
@@ -120,7 +120,7 @@ class Optima:
     def __len__(self) -> int:
         return len(self.which)
 
-    def thinned(self) -> "Optima":
+    def thinned(self) -> Optima:
         """Skip draws until neighbours share an optimum no more often than distant draws do."""
         if self.independent:
             return self

@@ -35,7 +35,7 @@ class Contest:
     grid: Floats  # thresholds, from -inf to inf
 
     @classmethod
-    def of(cls, belief: Belief, nodes: Floats = NODES) -> "Contest | None":
+    def of(cls, belief: Belief, nodes: Floats = NODES) -> Contest | None:
         """Return None unless the action takes the best of independent scores."""
         solver = belief.problem.solver
         if not isinstance(solver, TopSolver) or solver.at_most or solver.width > _WIDEST:
@@ -53,7 +53,7 @@ class Contest:
         grid = _thresholds(knots, nodes, solver.width)
         return cls(knots, nodes, entrants, solver.width, solver.ordered, found, grid)
 
-    def coarser(self) -> "Contest":
+    def coarser(self) -> Contest:
         """Return the same with half the knots and thresholds, to show the size of the error."""
         grid = np.r_[self.grid[:-1:2], np.inf]
         return replace(self, knots=self.knots[:, ::2], nodes=self.nodes[::2], grid=grid)

@@ -38,7 +38,7 @@ class Design:
     independent: bool
 
     @classmethod
-    def of(cls, belief: Belief, optima: Optima, count: int) -> "Design":
+    def of(cls, belief: Belief, optima: Optima, count: int) -> Design:
         """Favour rare actions, since late in a run they bring most of the regret and the gain."""
         order = np.argsort(optima.counts, kind="stable")
         shares = np.sqrt(optima.counts[order])

@@ -132,7 +132,7 @@ def _number(cell: Any) -> float:
         if isinstance(cell, str) and cell.strip().lower() in _TRUTH_WORDS:
             return _TRUTH_WORDS[cell.strip().lower()]
         return float(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         hint = " (see pandas.read_csv's decimal= and thousands=)" if "," in str(cell) else ""
         raise DataError(f"{cell!r} is not a number{hint}; leave it empty if not seen") from None
 
@@ -140,5 +140,5 @@ def _number(cell: Any) -> float:
 def _vector(cell: Any, size: int) -> Floats:
     try:
         return np.array(cell, dtype=float).reshape(size)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{cell!r} is not an array of {size} numbers") from None

@@ -26,7 +26,7 @@ class Entries(NamedTuple):
     value: Floats
     column: Any
 
-    def where(self, kept: Any) -> "Entries":
+    def where(self, kept: Any) -> Entries:
         return Entries(*(array[kept] for array in self))
 
 

@@ -37,7 +37,7 @@ class BayesUCB(Policy):
     def __post_init__(self) -> None:
         require_draws(self.draws)
 
-    def check(self, problem: "Problem") -> None:
+    def check(self, problem: Problem) -> None:
         if problem.solver.span[0] < 0:
             raise ModelError(
                 "BayesUCB raises each score, which is no optimism where an action's entries can "

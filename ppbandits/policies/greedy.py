@@ -79,7 +79,7 @@ class Greedy(Policy):
             for estimate in of_scores(belief, means, choices)
         ]
 
-    def rule(self, problem: "Problem") -> Any:
+    def rule(self, problem: Problem) -> Any:
         score = problem.objective.score
         if score is None or not score.mean_is_affine or problem.solver.points:
             return None
@@ -88,7 +88,7 @@ class Greedy(Policy):
         return _Mean(float(self.epsilon), _lowest_random_score(problem))
 
 
-def _lowest_random_score(problem: "Problem") -> float:
+def _lowest_random_score(problem: Problem) -> float:
     """Random scores are uniform over a range of 1, with signs that the oracle can take."""
     solver = problem.solver
     if isinstance(solver, PathSolver):

@@ -35,7 +35,7 @@ class _IndexPolicy(Policy):
     def tally_cap(self) -> float:
         return np.inf
 
-    def check(self, problem: "Problem") -> None:
+    def check(self, problem: Problem) -> None:
         if not shows_scores(problem):
             raise ModelError(
                 f"{type(self).__name__} uses sample means, but the agent never sees a component's "
@@ -60,7 +60,7 @@ class _IndexPolicy(Policy):
             for then, choice in by_round(belief, choices)
         ]
 
-    def rule(self, problem: "Problem") -> Any:
+    def rule(self, problem: Problem) -> Any:
         return _rule(problem, *self._settings())
 
 
@@ -100,7 +100,7 @@ class UCB(_IndexPolicy):
 class KLUCB(_IndexPolicy):
     """The largest q with pulls · KL(mean, q) ≤ log t + 3 log log t, for a bounded outcome."""
 
-    def check(self, problem: "Problem") -> None:
+    def check(self, problem: Problem) -> None:
         super().check(problem)
         if not np.isfinite(score_bounds(problem)).all():
             raise ModelError("KLUCB needs the score to be a bounded outcome; use UCB or BayesUCB")
@@ -109,7 +109,7 @@ class KLUCB(_IndexPolicy):
         return _KL, 0.0
 
 
-def score_bounds(problem: "Problem") -> Floats:
+def score_bounds(problem: Problem) -> Floats:
     """Return bounds on each component's realised score as `(component, 2)`."""
     score, feedback = problem.objective.score, problem.feedback
     slots = feedback.by_component.get(score.name) if score and feedback.kind != "sum" else None
@@ -119,7 +119,7 @@ def score_bounds(problem: "Problem") -> Floats:
 
 
 @functools.lru_cache(maxsize=16)
-def _rule(problem: "Problem", kind: int, constant: float) -> "_Index":
+def _rule(problem: Problem, kind: int, constant: float) -> _Index:
     solver, bounds = problem.solver, score_bounds(problem)
     floors = bounds[:, 0].clip(min=0.0 if solver.needs_nonnegative else -np.inf)
     # A user's oracle may rely on the outcome's support, as Dijkstra's algorithm does.

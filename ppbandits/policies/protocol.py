@@ -23,7 +23,7 @@ class Policy(ABC):
 
     reads_round: ClassVar[bool] = True  # whether a choice may depend on `belief.rounds`
 
-    def check(self, problem: "Problem") -> None:
+    def check(self, problem: Problem) -> None:
         """Raise `ModelError` if the policy makes no sense for `problem`."""
         return
 
@@ -56,7 +56,7 @@ class Policy(ABC):
 
         return by_replay(belief, choices, replay, _REPLAYS if belief.exact else _SAMPLED_REPLAYS)
 
-    def rule(self, problem: "Problem") -> Any:
+    def rule(self, problem: Problem) -> Any:
         """Optionally return a struct that lets `simulate` run in compiled code.
 
         Its kernel `fill(knowledge, rounds, stream, scores)` writes what `choose` would hand to

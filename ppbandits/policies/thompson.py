@@ -60,7 +60,7 @@ class Thompson(Policy):
         values, margins = fine * (fine / coarse) ** (1 / 3), np.abs(fine - coarse) + 0.005 * fine
         return [Estimate.around(*pair, 1.0) for pair in zip(values, margins, strict=True)]
 
-    def rule(self, problem: "Problem") -> Any:
+    def rule(self, problem: Problem) -> Any:
         return _Draw(0)
 
 

@@ -37,7 +37,7 @@ class TopTwo(Policy):
     def __post_init__(self) -> None:
         require_share("beta", self.beta)
 
-    def check(self, problem: "Problem") -> None:
+    def check(self, problem: Problem) -> None:
         if problem.solver.resolution:
             raise ModelError("no two draws pick the same point of a Ball, so use Thompson")
 

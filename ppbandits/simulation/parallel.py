@@ -38,7 +38,7 @@ def spread(
                 del waiting[task]
                 failures = 0
                 yield task, found
-        except (TerminatedWorkerError, CancelledError):  # the second is how Dask reports it
+        except TerminatedWorkerError, CancelledError:  # the second is how Dask reports it
             failures += 1
             if failures == _ATTEMPTS:
                 raise

@@ -77,7 +77,7 @@ class Population:
     @classmethod
     def at(
         cls, setup: Setup, stream: Stream, table: Table, points: Floats, tuning: Tuning
-    ) -> "Population":
+    ) -> Population:
         swarm = new_swarm(
             setup.nothing, setup.spans, len(points), tuning, jumps=True, weighted=True
         )
@@ -103,7 +103,7 @@ class Population:
     def tuning(self) -> Tuning:
         return Tuning(*(getattr(self.swarm, name) for name in Tuning._fields))
 
-    def clone(self, stream: Stream) -> "Population":
+    def clone(self, stream: Stream) -> Population:
         twin = copy.copy(self)
         twin.stream = stream
         twin.rebuild()

@@ -27,19 +27,19 @@ class Table(NamedTuple):
     ints: Ints
 
     @classmethod
-    def of(cls, density: Density, front: Floats, cells: tuple[Cells, ...], merged: int) -> "Table":
+    def of(cls, density: Density, front: Floats, cells: tuple[Cells, ...], merged: int) -> Table:
         if not cells:
             return cls(density, front, cells, 0, front, _NO_INTS)
         return cls(density, front, cells, merged, *pack(front, cells))
 
     @classmethod
-    def empty(cls, density: Density, knowledge: float = 0.0) -> "Table":
+    def empty(cls, density: Density, knowledge: float = 0.0) -> Table:
         inputs = np.empty((0, density.world.inputs.size))
         table = cls.from_rows(density, Rows(np.zeros(1, int), _NO_INTS, _NONE, inputs, _NONE))
         return cls.of(density, np.concatenate([[knowledge], table.front[1:]]), table.cells, 0)
 
     @classmethod
-    def from_rows(cls, density: Density, rows: Rows) -> "Table":
+    def from_rows(cls, density: Density, rows: Rows) -> Table:
         weights = np.repeat(rows.weights, np.diff(rows.starts))
         front = np.zeros(1 + 3 * len(density.kinds))
         front = _summarised(density, front, rows.slots, rows.values, weights)
@@ -48,7 +48,7 @@ class Table(NamedTuple):
 
     def with_row(
         self, slots: Ints, values: Floats, inputs: Floats, weight: float, known: int
-    ) -> "Table":
+    ) -> Table:
         """Add one row, of which the first `known` entries were added before."""
         density, weights = self.density, np.array([weight])
         fresh = (slots[known:], values[known:]) if known else (slots, values)
@@ -67,7 +67,7 @@ class Table(NamedTuple):
             cells.append(added)
         return self._tidied(front, tuple(cells))
 
-    def joined(self, other: "Table", power: float = 1.0) -> "Table":
+    def joined(self, other: Table, power: float = 1.0) -> Table:
         """Add `other`, with its weights multiplied by `power`."""
         front = self.front.copy()
         _pool_all(front, other.front, power, self.density.kinds)
@@ -80,13 +80,13 @@ class Table(NamedTuple):
     def size(self) -> int:
         return _count(self.cells)
 
-    def discounted(self, factor: float) -> "Table":
+    def discounted(self, factor: float) -> Table:
         front = self.front.copy()
         front[1 : 1 + len(self.density.kinds)] *= factor
         cells = tuple(_scaled(part, factor) for part in self.cells)
         return Table.of(self.density, front, cells, self.merged)
 
-    def pieces(self, rng: np.random.Generator) -> Iterator["Table"]:
+    def pieces(self, rng: np.random.Generator) -> Iterator[Table]:
         """Split at random into growing pieces, so that most of the tempering reads few cells."""
         total = _count(self.cells)
         if total <= 2 * _FIRST_PIECE:
@@ -97,11 +97,11 @@ class Table(NamedTuple):
         front, low, high = self.front, 0, _FIRST_PIECE
         while low < total:
             chosen = [(lot >= low) & (lot < high) for lot in lots]
-            cells = tuple(map(_selected, merged, chosen))
+            cells = tuple(map(_selected, merged, chosen, strict=True))
             yield Table.of(self.density, front, cells, _count(cells))
             front, low, high = np.zeros_like(front), high, 4 * high
 
-    def _tidied(self, front: Floats, cells: tuple[Cells, ...]) -> "Table":
+    def _tidied(self, front: Floats, cells: tuple[Cells, ...]) -> Table:
         # Merging sorts the cells, so it waits until their number has grown by a fixed share.
         if _count(cells) > 1.125 * self.merged + 8:
             cells = tuple(_merge(part, _NEGLIGIBLE) for part in cells)
