@@ -1,8 +1,10 @@
 """Compile functions with Numba, and keep their machine code on disk."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,10 @@ from typing import Any
 import numba
 from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
+
+from ppbandits.installation import require_compilers
+
+require_compilers()
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 _PLUMBING = "".join(path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -21,7 +27,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
     Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
     """
-    dispatcher = reproducible(numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+    dispatcher = reproducible(numba.njit(no_cfunc_wrapper=True, **OPTIONS)(function))
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return dispatcher
     folder = dispatcher._cache.cache_path
     dispatcher._cache._cache_file = _CodeStore(
         folder, function.__qualname__, source_stamp(function.__module__)
@@ -80,13 +90,31 @@ class _CodeStore(IndexDataCacheFile):
         return f"{self._index_name.removesuffix('.nbi')}.{digest[:24]}.nbc"
 
     def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name(key), data)
+        with contextlib.suppress(OSError):  # a full disk costs only the next process's time
+            self._save_data(self._name(key), data)
 
     def load(self, key: Any) -> Any:
         try:
             return self._load_data(self._name(key))
         except OSError:
             return None
+
+
+def _missing_if_cut(read: Callable[..., Any], missing: Callable[[], Any]) -> Callable[..., Any]:
+    @functools.wraps(read)
+    def read_whole(*arguments: Any) -> Any:
+        try:
+            return read(*arguments)
+        except EOFError, pickle.UnpicklingError:
+            return missing()
+
+    return read_whole
+
+
+# Numba does not sync its files, so a power cut can leave them empty, and it then fails for good.
+# PyTensor keeps the models' code through the same class, so the mend is made there.
+IndexDataCacheFile._load_index = _missing_if_cut(IndexDataCacheFile._load_index, dict)  # type: ignore[method-assign]
+IndexDataCacheFile._load_data = _missing_if_cut(IndexDataCacheFile._load_data, lambda: None)  # type: ignore[method-assign]
 
 
 @functools.cache
