@@ -144,7 +144,7 @@ def test_a_cascades_totals_survive_the_round_trip(shown):
     first = logged(problem, f"arm,click,n\na,1,{shown}\nb,1,{shown}\nc,1,1\n", count="n")
     second = logged(problem, first.history.to_csv())
     assert counts(second).tolist() == [[1, shown - 1], [1, shown - 1], [1, 0]]
-    with pytest.raises(ppb.DataError, match="each ranking a round of its own"):
+    with pytest.raises(ppb.DataError, match="each action a round of its own"):
         logged(problem, "day,arm,click\n1,a,1\n1,b,0\n1,a,1\n", round="day")
 
 

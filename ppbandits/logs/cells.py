@@ -50,7 +50,8 @@ class Cells:
         return column
 
     def refuse(self, row: int, column: Any, reason: str) -> NoReturn:
-        raise DataError(f"row {self.frame.index[row]}, column {column!r}: {reason}")
+        where = "" if column is None else f", column {column!r}"
+        raise DataError(f"row {self.frame.index[row]}{where}: {reason}")
 
     def refuse_any(self, wrong: Bools, column: Any, reason: str) -> None:
         if wrong.any():
@@ -85,6 +86,10 @@ class Cells:
             return series.to_numpy(dtype=float, na_value=np.nan)
         places, values = self.convert(column, _number)
         return np.array([*values, np.nan])[places]
+
+    def filled(self) -> Bools:
+        """Return which rows hold anything."""
+        return self.frame.notna().any(axis=1).to_numpy()
 
     def entries_of(self, name: str) -> list[Any]:
         """Return all columns of the form `name[...]`."""

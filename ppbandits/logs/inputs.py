@@ -5,38 +5,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppbandits.arrays import Floats, Ints
+from ppbandits.arrays import Floats
 from ppbandits.errors import DataError
 from ppbandits.graph.roles import ACTION_DATA
+from ppbandits.logs.actions import outcomes_read
 from ppbandits.logs.cells import Cells, entry_names
+from ppbandits.logs.lines import Lines
 from ppbandits.logs.writing import axes_of
 from ppbandits.problem import Problem
 
 
-def read_inputs(
-    problem: Problem,
-    cells: Cells,
-    component: Any,
-    components: tuple[Ints, list[Any]],
-    groups: Ints | None,
-    seen_lines: Ints,
-    is_history: bool,
-) -> tuple[Floats, bool]:
-    """Return each line's flat inputs, and whether its action came from the listed components.
-
-    Lines in one of `groups` list one action together.
-    """
-    layout = problem.world.inputs
+def read_inputs(problem: Problem, log: Lines) -> tuple[Floats, bool]:
+    """Return each line's flat inputs, and whether the lines of a round list its action."""
+    layout, cells, seen = problem.world.inputs, log.cells, log.seen
     inputs = np.empty((len(cells.frame), layout.size))
-    seen = np.zeros(len(inputs), dtype=bool)
-    seen[seen_lines] = True
     missing = []
     for name, place in layout.slices.items():
         axes = axes_of(problem, name)
         if name not in ACTION_DATA:
             inputs[:, place], columns = cells.array(name, axes)
         elif cells.entries_of(name):
-            if not is_history:
+            if not log.is_history:
                 cells.array_columns(name, axes)  # refuses a missing one
             inputs[:, place], columns = _action_columns(cells, name, axes)
         else:
@@ -46,9 +35,11 @@ def read_inputs(
         for values, column in zip(inputs[:, place].T, columns, strict=True):
             cells.refuse_any(seen & ~np.isfinite(values), column, "a context is a finite number")
             if whole:
-                cells.refuse_any(seen & (values % 1 != 0), column, f"{name!r} takes whole numbers")
+                cells.refuse_any(
+                    seen & (values != np.floor(values)), column, f"{name!r} takes whole numbers"
+                )
     if missing:
-        actions = _listed_actions(problem, cells, component, components, groups, seen)
+        actions = _listed_actions(problem, log)
         for name in missing:
             inputs[:, layout.slices[name]] = actions[name]
     check = problem.inputs.indices
@@ -57,7 +48,12 @@ def read_inputs(
         for line in np.flatnonzero(seen)[distinct]:
             if reason := check.problem_with(inputs[line]):
                 cells.refuse(line, check.names[0], reason)
-    return inputs, bool(missing)
+    return inputs, bool(missing) and log.lists_actions and _matters(problem)
+
+
+def _matters(problem: Problem) -> bool:
+    """Whether the action says what the outcomes are of."""
+    return outcomes_read(problem, *ACTION_DATA) or not problem.feedback.shows_components
 
 
 def _action_columns(cells: Cells, name: str, axes: Any) -> tuple[Floats, list[Any]]:
@@ -76,15 +72,17 @@ def _action_columns(cells: Cells, name: str, axes: Any) -> tuple[Floats, list[An
     return np.column_stack([unused if c is None else cells.numbers(c) for c in columns]), columns
 
 
-def _listed_actions(
-    problem: Problem,
-    cells: Cells,
-    component: Any,
-    components: tuple[Ints, list[Any]],
-    groups: Ints | None,
-    seen: Any,
-) -> dict[str, Floats]:
-    solver, (places, found) = problem.solver, components
+def _listed_actions(problem: Problem, log: Lines) -> dict[str, Floats]:
+    solver, feedback, (places, found) = problem.solver, problem.feedback, log.components
+    cells, component, seen = log.cells, log.component, log.seen
+    groups = log.rounds if log.lists_actions else None
+    shares_rounds = log.round is not None and pd.Series(log.rounds[seen]).duplicated().any()
+    shows_others = solver.single and feedback.kind in ("full", "function") and shares_rounds
+    if feedback.shows_components and (solver.points or (shows_others and _matters(problem))):
+        raise DataError(
+            "the model reads the action, and the components that were seen do not tell it. "
+            "Give it in a column 'action[label]' or 'position[label]' for each component"
+        )
     if component is None:
         raise DataError(
             "the model reads the action, so the log must give it: in a column 'action[label]' "
@@ -92,6 +90,8 @@ def _listed_actions(
         )
     if groups is None:
         cells.refuse_any(seen & (places < 0), component, "it needs the action")
+    elif _matters(problem):
+        cells.refuse_any((places >= 0) & (groups < 0), log.round, "it needs a round")
     if solver.points:
         return {"action": np.array([*found, np.zeros(len(solver.labels))])[places]}
     column = cells.find("position") if "position" in problem.world.inputs.names else None
@@ -108,6 +108,14 @@ def _listed_actions(
     lines = np.flatnonzero(places >= 0)
     members = [found[place] for place in places[lines]]
     lines = np.repeat(lines, [len(member) for member in members])
+    listed = np.concatenate([lines[:0], *members])
+    again = pd.DataFrame({"round": group[lines], "component": listed}).duplicated().to_numpy()
+    if not feedback.shows_components:  # otherwise its outcomes may stand on several lines
+        for at in np.flatnonzero(again)[:1]:
+            cells.refuse(
+                lines[at], component, f"its round lists {solver.labels[listed[at]]!r} twice"
+            )
+    lines, listed = lines[~again], listed[~again]
     order = pd.Series(lines).groupby(group[lines]).cumcount().to_numpy()
     if column is not None:
         given = cells.numbers(column)
@@ -115,5 +123,5 @@ def _listed_actions(
         cells.refuse_any(wrong, column, f"a position runs from 0 to {solver.width - 1}")
         order = given[lines]
     position = np.full((group.max(initial=-1) + 1, len(solver.labels)), -1.0)
-    position[group[lines], np.concatenate([lines[:0], *members])] = order
+    position[group[lines], listed] = order
     return {"action": (position[group] >= 0).astype(float), "position": position[group]}
