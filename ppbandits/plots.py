@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from ppbandits.actions.edges import GraphSet
 from ppbandits.agent import Agent
@@ -19,6 +20,7 @@ from ppbandits.simulation.results import require_variable, with_all_dims
 SIZE = (7, 4.4)
 _LEGEND = "ppbandits legend entry"
 _LONGEST_LABEL = 48
+_FAINTEST = 1e-3  # the least probability at which an edge is coloured
 
 
 def plot_regret(result: xr.Dataset, ax: Any = None, *, bounds: Any = ()) -> Any:
@@ -27,7 +29,9 @@ def plot_regret(result: xr.Dataset, ax: Any = None, *, bounds: Any = ()) -> Any:
     ax, rounds = _axes(ax), regret["round"].to_numpy()
     for name, values in zip(regret["policy"].to_numpy(), regret.to_numpy(), strict=True):
         mean = values.mean(axis=0)
-        margin = 1.96 * values.std(axis=0, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else 0
+        runs = len(values)
+        errors = special.stdtrit(runs - 1, 0.975)
+        margin = errors * values.std(axis=0, ddof=1) / np.sqrt(runs) if runs > 1 else 0
         _curve(ax, name, rounds, mean, mean - margin, mean + margin)
     for bound in [bounds] if hasattr(bounds, "at") else bounds:
         if bound.value is None:
@@ -97,7 +101,7 @@ def plot_graph(
     segments = np.array([[places[edge[0]], places[edge[1]]] for edge in actions.edges], float)[
         order
     ]
-    ax, likely = _axes(ax), chances[order] > 0
+    ax, likely = _axes(ax), chances[order] >= _FAINTEST
     ax.add_collection(LineCollection(list(segments), colors="0.85", linewidths=0.7))
     lines = LineCollection(
         list(segments[likely]),
@@ -144,9 +148,13 @@ def _bracketed(result: xr.Dataset, name: str, label: str, ax: Any) -> Any:
     value = with_all_dims(require_variable(result, name))
     means = [with_all_dims(result[name + side]).mean("run") for side in ("", "_low", "_high")]
     ax, finite = _axes(ax), np.where(np.isfinite(means), means, np.nan)
+    # A bracket with no upper end fills the picture; a gap would look like certainty.
+    top = 1.1 * np.nanmax(finite, initial=0.0) or 1.0
+    unbounded = np.isposinf(means[2].to_numpy())
+    finite[2, unbounded] = top
     for index, policy in enumerate(value["policy"].to_numpy()):
         _curve(ax, policy, value["checkpoint"], *finite[:, index], marker=".")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, top if unbounded.any() else None)
     return _finish(ax, label, f"Mean of {_runs(value)}, with the estimator's bracket")
 
 

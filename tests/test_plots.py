@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import xarray as xr
 
 import ppbandits as ppb
 from tests.helpers import zoo
@@ -45,9 +46,21 @@ def test_probabilities_start_even(result, ax):
 
 def test_a_graphs_edges_carry_their_probabilities(ax):
     ppb.plot_graph(ppb.Agent(zoo("bridge"), rng=0), ax)
-    assert ax.collections[1].get_array().sum() == pytest.approx(20)  # the length of every route
+    # Every route has 20 edges, and the least likely edges are left grey.
+    assert ax.collections[1].get_array().sum() == pytest.approx(20, abs=0.01)
 
 
 def test_a_missing_measure_is_named(result):
     with pytest.raises(ppb.BanditError, match="measures="):
         ppb.plot_entropy(result.drop_vars("entropy"))
+
+
+def test_bands_are_as_wide_as_the_doubt():
+    dims, coords = ("policy", "run", "round"), {"policy": ["p"], "round": [1, 2]}
+    result = xr.Dataset({"regret": (dims, [[[0.0, 0.0], [0.0, 2.0]]])}, coords)
+    (band,) = ppb.plot_regret(result).collections
+    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(1 + 12.706, abs=1e-3)
+    for end, value in ("", 2.0), ("_low", 1.0), ("_high", np.inf):
+        result[f"information_ratio{end}"] = (*dims[:2], "checkpoint"), np.full((1, 2, 2), value)
+    ax = ppb.plot_information_ratio(result)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == ax.get_ylim()[1] > 2

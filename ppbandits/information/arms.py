@@ -36,7 +36,12 @@ def regret_and_gain(belief: Belief) -> tuple[Estimate | None, Estimate | None]:
         return None, None
     chances = contest.win_probabilities()
     if chances.max() > 1 - _SETTLED:
-        return Estimate(0.0, 0.0, 0.0), Estimate(0.0, 0.0, 0.0)
+        # Too little doubt is left to integrate, so only upper ends are known.
+        rivals = len(chances) - 1
+        doubt = _SETTLED if rivals else 0.0
+        nats = special.entr([doubt, 1 - doubt]).sum() + doubt * np.log(max(rivals, 1))
+        loss = 2 * doubt * np.ptp(contest.knots)  # the draw may be wrong, or the favourite
+        return Estimate(0.0, 0.0, float(loss)), Estimate(0.0, 0.0, float(nats))
     played = np.flatnonzero(chances > _SETTLED * 1e-3)
     found = _channels(belief, contest, played)
     channels = found or [_Channel(np.ones((len(_NODES), 1)), None)] * len(played)

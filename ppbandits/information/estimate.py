@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ppbandits.arrays import Floats
 
@@ -30,6 +31,11 @@ class Estimate(NamedTuple):
         # The truth is often the ceiling itself, which rounding must not put outside.
         outer = high * (1 + _ROUNDING) if high == ceiling != 1 else high
         return cls(float(min(max(value, low), high)), low, outer)
+
+
+def most_expected(seen: int) -> float:
+    """Return the largest expected count that fits an event's having been seen so many times."""
+    return float(special.gammainccinv(seen + 1, special.ndtr(-REACH)))
 
 
 def standard_error(terms: Floats, independent: bool = True) -> float:

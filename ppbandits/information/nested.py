@@ -12,14 +12,15 @@ from scipy import sparse, special
 
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief
-from ppbandits.information.estimate import REACH, Estimate
-from ppbandits.information.optima import Optima, batches, cells_per_draw, own_values
+from ppbandits.information.estimate import REACH, Estimate, most_expected
+from ppbandits.information.optima import Optima, batches, cells_per_draw, has_one_action, own_values
 from ppbandits.information.trials import Design, Trial, imagine, log_likelihoods
 from ppbandits.information.uncertainty import entropy_of_optima
 
 _LIKELIHOODS, _AT_ONCE = 6_000_000, 2_000_000
 _BINS, _MOST_FEATURES = 16, 400
 _DAMPINGS = (1.0, 0.6, 0.3)  # for sums over slots that repeat each other's news
+_FEW_UPSETS = 20
 _COMMON = 10  # draws of one optimum, from which grouping is nearly unbiased
 
 
@@ -29,7 +30,11 @@ def regret_and_gain(belief: Belief, draws: int | None) -> tuple[Estimate, Estima
     thetas = np.concatenate(parts)
     sample = _Sample(belief, thetas[: len(thetas) // 2 * 2], all(fresh))
     if len(sample.optima.counts) == 1:
-        return Estimate(0.0, 0.0, 0.0), Estimate(0.0, 0.0, 0.0)
+        if has_one_action(belief):
+            return Estimate(0.0, 0.0, 0.0), Estimate(0.0, 0.0, 0.0)
+        # Draws that all agree limit the chance of an upset, but say nothing of its cost.
+        nats = entropy_of_optima(belief, sample.optima).high
+        return Estimate(0.0, 0.0, np.inf), Estimate(0.0, 0.0, nats)
     problem, rows = belief.problem, sample.optima.distinct[:20]
     shown = [problem.feedback.shown(problem.objective.unpadded(row)) for row in rows]
     slots = max(1, *(len(problem.feedback.slots_of(components)) for components in shown))
@@ -41,7 +46,13 @@ def regret_and_gain(belief: Belief, draws: int | None) -> tuple[Estimate, Estima
     by_draw = shortfalls @ np.bincount(design.which, design.weights)
     error = design.error(by_draw, shortfalls.mean(axis=0)[design.which])
     gain = _gain(belief, sample, design, sample.forecasts(design.actions, values), slots)
-    return Estimate.around(by_draw.mean(), REACH * error), gain
+    regret = Estimate.around(by_draw.mean(), REACH * error)
+    thinned = sample.optima.thinned()
+    if (upsets := len(thinned) - int(thinned.counts.max())) < _FEW_UPSETS:
+        # So few draws disagree that their own spread says little of the error.
+        factor = most_expected(upsets) / max(upsets, 1)
+        regret, gain = (part._replace(high=part.high * factor) for part in (regret, gain))
+    return regret, gain
 
 
 class _Sample:

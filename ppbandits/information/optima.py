@@ -21,6 +21,7 @@ from ppbandits.objective import Worth
 _MAX_CELLS = 100_000_000
 _CELLS_BY_DEFAULT = 800_000
 _FEWEST, _SAMPLED, _MOST = 1_000, 2_000, 50_000
+_MOST_LISTED = 200  # components
 _LOG_COUNTS: weakref.WeakKeyDictionary[Solver, float] = weakref.WeakKeyDictionary()
 
 
@@ -49,6 +50,20 @@ def log_count(belief: Belief) -> float:
     if solver not in _LOG_COUNTS:
         _LOG_COUNTS[solver] = solver.log_count()
     return _LOG_COUNTS[solver]
+
+
+def has_one_action(belief: Belief) -> bool:
+    """Whether A* is certain. Draws that all agree never show that."""
+    return log_count(belief) <= 0 or (
+        (rows := few_actions(belief, 1)) is not None and len(rows) == 1
+    )
+
+
+def few_actions(belief: Belief, limit: int) -> Any | None:
+    """Return every open action, if there are at most `limit` and listing them is quick."""
+    if len(belief.problem.labels) > _MOST_LISTED:
+        return None
+    return belief.problem.solver.enumerate(limit, belief.setting.situation)
 
 
 def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:

@@ -7,8 +7,10 @@ import pandas as pd
 
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
-from ppbandits.information.optima import Optima, batches, require_draws
-from ppbandits.information.quadrature import Contest
+from ppbandits.information.optima import Optima, batches, few_actions, has_one_action, require_draws
+from ppbandits.information.quadrature import BEYOND_NODES, Contest
+
+_MOST_LISTED = 1_000
 
 
 def optimal_actions(belief: Belief, draws: int | None = None) -> pd.Series:
@@ -26,19 +28,41 @@ def optimal_actions(belief: Belief, draws: int | None = None) -> pd.Series:
     else:
         optima = Optima.draw(belief, draws)
         actions = [problem.solver.name(problem.objective.unpadded(row)) for row in optima.distinct]
-        values = optima.counts / len(optima)
+        doubt = len(actions) == 1 and not has_one_action(belief)
+        values = optima.counts / (len(optima) + doubt)
     return _series(values, actions, "action").sort_values(ascending=False, kind="stable")
 
 
 def component_probabilities(belief: Belief, draws: int | None = None) -> pd.Series:
-    """Return each component's probability of being part of A*; of a point, of not being 0."""
+    """Return each component's probability of being part of A*; of a point, of not being 0.
+
+    It is exactly 0 or 1 only where the open actions leave no choice.
+    """
     require_draws(belief, draws)
-    problem, size = belief.problem, len(belief.problem.labels)
-    if (shares := arm_probabilities(belief)) is None:
+    shares, doubt = arm_probabilities(belief), BEYOND_NODES
+    if shares is None:
         rows = np.concatenate([belief.best_many(thetas) for thetas, _ in batches(belief, draws)])
-        members = np.nonzero(rows)[1] if problem.solver.points else rows[rows >= 0]
-        shares = np.bincount(members, minlength=size) / len(rows)
-    return _series(np.minimum(shares, 1.0), list(problem.labels), "component")
+        shares, doubt = _shares(belief, rows), 1 / (len(rows) + 1)
+    if shares.min() < doubt or shares.max() > 1 - doubt:
+        shares = shares + doubt * (_uninformed(belief, shares.sum()) - shares)
+    return _series(np.minimum(shares, 1.0), list(belief.problem.labels), "component")
+
+
+def _shares(belief: Belief, rows: Any) -> Floats:
+    members = np.nonzero(rows)[1] if belief.problem.solver.points else rows[rows >= 0]
+    return np.bincount(members, minlength=len(belief.problem.labels)) / len(rows)
+
+
+def _uninformed(belief: Belief, size: float) -> Floats:
+    """Return the shares under a draw that knows only the open actions, which hold about `size`."""
+    solver, available = belief.problem.solver, belief.setting.situation.available
+    if not solver.single and (rows := few_actions(belief, _MOST_LISTED)) is not None:
+        return _shares(belief, rows)
+    is_open = np.ones(len(solver.labels)) if available is None else available
+    count = is_open.sum()
+    if not has_one_action(belief) and not solver.ordered and solver.resolution is None:
+        size = np.clip(size, 0.5, count - 0.5)  # where all draws take nothing, or everything
+    return is_open * size / count
 
 
 def arm_probabilities(belief: Belief) -> Floats | None:

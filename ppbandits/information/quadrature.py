@@ -13,6 +13,7 @@ from ppbandits.belief import Belief
 from ppbandits.information.marginals import IndependentScores
 
 NODES = np.linspace(-6.4, 6.4, 65)
+BEYOND_NODES = float(ndtr(NODES[0]))  # a probability that the quadrature cannot tell from 0
 _CELLS_AT_ONCE = 1_000_000
 _MOST_CELLS = 20_000_000
 _WIDEST = 200

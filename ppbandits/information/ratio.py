@@ -39,7 +39,7 @@ def _divide(square: float, gain: float) -> float:
 
 
 def information_ratio(belief: Belief, draws: int | None = None) -> Ratio:
-    """Estimate Γ from all that the next round would show. It is 0 once A* is known.
+    """Estimate Γ from all that the next round would show. It is 0 if only one action is open.
 
     Independent arms use quadrature. Elsewhere, more `draws` narrow the bracket.
     """

@@ -7,8 +7,9 @@ import numpy as np
 from ppbandits.belief import Belief
 from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.information.moments import exact_means
-from ppbandits.information.optima import Optima, batches, own_values
+from ppbandits.information.optima import Optima, batches, has_one_action, own_values
 from ppbandits.information.optimal import arm_probabilities
+from ppbandits.information.quadrature import BEYOND_NODES
 
 _CANDIDATES = 100
 
@@ -38,7 +39,11 @@ def recommend(belief: Belief, draws: int | None = None) -> Recommendation:
     best = int(losses.argmin())
     choice, exact = objective.unpadded(actions[best]), arm_probabilities(belief)
     probability = wins[best] / count if exact is None else exact[choice[0]]
-    loss = max(losses[best] / count, 0.0)
+    doubt = 0.0 if has_one_action(belief) else 1 / (count + 1) if exact is None else BEYOND_NODES
+    probability, loss = np.clip(probability, doubt, 1 - doubt), losses[best] / count
+    if loss <= 0:  # no draw was an upset, whose cost is of the order of the posterior's spread
+        spread = values if objective.score is None else belief.scores(thetas)
+        loss = doubt * spread.std(axis=0).max()
     return Recommendation(problem.solver.name(choice), float(probability), float(loss))
 
 

@@ -82,7 +82,8 @@ def test_the_summed_gain_is_the_mean_fall_in_entropy():
 def test_a_known_optimum_has_the_ratio_zero():
     for actions in None, ppb.TopM(2):
         ratio = ppb.Agent(normals([0, 50, 100], actions=actions), rng=0).information_ratio()
-        assert tuple(ratio) == tuple(ratio.regret) == tuple(ratio.gain) == (0, 0, 0)
+        assert ratio[:2] == ratio.regret[:2] == ratio.gain[:2] == (0, 0)
+    assert 0 < ratio.gain.high < 0.01
 
 
 def test_a_context_is_used():
