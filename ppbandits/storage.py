@@ -1,4 +1,4 @@
-"""An agent as one NetCDF file. docs/live.md describes the format."""
+"""An agent as one NetCDF file. docs/storage.md describes the format."""
 
 import ast
 import functools
@@ -18,10 +18,12 @@ from ppbandits.decision import Decision, OpenRound
 from ppbandits.engines.protocol import Plan, Rows
 from ppbandits.errors import StorageError
 from ppbandits.files import write_netcdf
+from ppbandits.fingerprint import format1, functions
+from ppbandits.fingerprint.contents import sha256
 from ppbandits.learner import Learner
 from ppbandits.problem import Problem
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "ppbandits agent"
 
 
@@ -35,7 +37,7 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         "history": {"rounds": rounds, **rows._asdict()},
         "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
         "engine": learner.engine.state(),
-        "coordinates": {"probe": _coordinates(learner.plan)},
+        "coordinates": {"probe": _coordinates(learner.plan)[0], "order": _order(problem)},
         "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
         "tally": {"pulls": learner.tally.pulls, "totals": learner.tally.totals}
         if learner.tally
@@ -49,20 +51,37 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
             "format_version": FORMAT,
             "contents": json.dumps(contents),
             "problem": outline,
+            "functions": json.dumps(functions.take(problem)),
             "policy": policies.to_text(learner.policy),
             "engine": learner.engine_option,
             "discount": learner.discount,
             "rounds": learner.rounds,
+            "tally_cap": float(learner.tally.cap if learner.tally else 0),
         },
     )
-    write_netcdf(dataset, path)
+    write_netcdf(dataset.assign_attrs(checksum=_checksum(dataset)), path)
+
+
+def _checksum(dataset: xr.Dataset) -> str:
+    """HDF5's own checksums cover neither text attributes nor the shortest arrays."""
+    attrs = {name: value for name, value in dataset.attrs.items() if name != "checksum"}
+    arrays = (dataset[name].to_numpy() for name in sorted(map(str, dataset)))
+    return sha256(
+        json.dumps(attrs, sort_keys=True, default=lambda value: value.tolist()),
+        *(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in arrays),
+    )
 
 
 @functools.lru_cache(maxsize=8)
-def _coordinates(plan: Plan) -> Floats:
-    """Show how an engine maps its state to θ, which a respelled model can change."""
+def _coordinates(plan: Plan) -> tuple[Floats, set[str]]:
+    """Show how an engine maps its state to θ, and name the state's arrays."""
     engine = plan.start(Stream.seeded(0))
-    return np.append(engine.draw(), [np.size(array) for array in engine.state().values()])
+    draw, state = engine.draw(), engine.state()
+    return np.append(draw, [np.size(array) for array in state.values()]), set(state)
+
+
+def _order(problem: Problem) -> Any:
+    return np.argsort(problem.world.theta.names)
 
 
 def _pack(groups: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -91,51 +110,86 @@ class Saved:
                     f"{self._name} is truncated, damaged or not a saved agent; restore a copy"
                 ) from error
         attrs = self._dataset.attrs
-        if attrs.get("kind") != _KIND:
+        if str(attrs.get("kind")) != _KIND:
             raise StorageError(f"{self._name} is not a saved agent")
-        if attrs["format_version"] > FORMAT:
-            raise StorageError(
-                f"{self._name} has the format version {attrs['format_version']}, which is "
-                f"newer than this release's {FORMAT}. Upgrade ppbandits"
-            )
-        stored = {"outline": attrs["problem"], **self._group("problem")}
-        if difference := fingerprint.difference(problem, stored):
+        try:
+            self._read(attrs)
+        except StorageError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise self._damaged() from error
+        if difference := self._difference():
             raise StorageError(
                 f"{self._name} was saved for another problem: {difference}. To change a problem, "
                 "load with the old one, and pass agent.history to a new agent's observe_log"
             )
-        self.engine, self.discount = str(attrs["engine"]), float(attrs["discount"])
 
-    def _group(self, group: str) -> dict[str, Any]:
-        arrays: dict[str, Any] = {}
-        for name, (dtype, start, shape) in json.loads(self._dataset.attrs["contents"])[
-            group
-        ].items():
-            entries = self._dataset[dtype].to_numpy()[start : start + math.prod(shape)]
-            arrays[name] = entries.astype(dtype).reshape(shape)
-        return arrays
+    def _read(self, attrs: Mapping[str, Any]) -> None:
+        self._version = attrs["format_version"]
+        if self._version > FORMAT:
+            raise StorageError(
+                f"{self._name} has the format version {self._version}, which is "
+                f"newer than this release's {FORMAT}. Upgrade ppbandits"
+            )
+        checked = self._version != 1 or "checksum" in attrs
+        if checked and attrs["checksum"] != _checksum(self._dataset):
+            raise self._damaged()
+        self.engine, self.discount = str(attrs["engine"]), float(attrs["discount"])
+        self._rounds, self._policy = int(attrs["rounds"]), policies.from_text(attrs["policy"])
+        self._groups = {
+            group: {name: self._array(*place) for name, place in places.items()}
+            for group, places in json.loads(attrs["contents"]).items()
+        }
+        self._groups["problem"]["outline"] = json.dumps(json.loads(attrs["problem"]))
+
+    def _array(self, dtype: str, start: int, shape: list[int]) -> Any:
+        entries = self._dataset[dtype].to_numpy()[start : start + math.prod(shape)]
+        return entries.astype(dtype).reshape(shape)
+
+    def _damaged(self) -> StorageError:
+        return StorageError(f"{self._name} is damaged; restore a copy")
+
+    def _difference(self) -> str | None:
+        problem, stored = self._problem, self._groups["problem"]
+        if self._version == 1:
+            return format1.difference(problem, stored, all_means=False)
+        if difference := fingerprint.difference(problem, stored):
+            return difference
+        if not functions.fit(problem, json.loads(self._dataset.attrs["functions"])):
+            return "it has another oracle or feedback function"
+        return None
 
     def policy(self) -> policies.Policy:
-        text = self._dataset.attrs["policy"]
-        if (policy := policies.from_text(text)) is None:
+        if self._policy is None:
+            text = self._dataset.attrs["policy"]
             raise StorageError(f"{self._name} has a policy of your own, {text}; pass it as policy=")
-        return policy
+        return self._policy
+
+    def _engine_fits(self, plan: Plan) -> bool:
+        """A respelled model, or a later release, can give the stored state another meaning."""
+        stored, order = self._groups["coordinates"], _order(self._problem)
+        probe, names = _coordinates(plan)
+        return (
+            names == set(self._groups["engine"])
+            and np.array_equal(stored.get("order", order), order)
+            and stored["probe"].shape == probe.shape
+            and np.allclose(stored["probe"], probe, rtol=1e-9, atol=0)
+        )
 
     def restore(self, learner: Learner, rng: Any) -> None:
-        history, streams = self._group("history"), self._group("streams")
-        rounds = history.pop("rounds")
-        learner.rounds = int(self._dataset.attrs["rounds"])
+        history, streams = dict(self._groups["history"]), self._groups["streams"]
+        rounds, tally = history.pop("rounds"), learner.tally
+        learner.rounds = self._rounds
         learner.history.extend(rounds, Rows(**history))
-        learner.pending = _unpack_pending(self._problem, self._group("pending"))
-        stored, ours = self._group("coordinates")["probe"], _coordinates(learner.plan)
-        if stored.shape == ours.shape and np.allclose(stored, ours, rtol=1e-9, atol=0):
-            learner.engine.restore(self._group("engine"))
+        learner.pending = _unpack_pending(self._problem, self._groups["pending"])
+        if self._engine_fits(learner.plan):
+            learner.engine.restore(self._groups["engine"])
         else:
             learner.rebuild_engine()
-        if learner.tally and policies.to_text(learner.policy) == self._dataset.attrs["policy"]:
-            learner.tally.pulls[:], learner.tally.totals[:] = map(
-                self._group("tally").get, ("pulls", "totals")
-            )
+        # Format 1 kept no cap, but a built-in policy implies it.
+        cap = self._dataset.attrs.get("tally_cap", self._policy and self._policy.tally_cap)
+        if tally and tally.cap == cap:
+            tally.pulls[:], tally.totals[:] = map(self._groups["tally"].get, ("pulls", "totals"))
         else:
             learner.count_rows(*learner.history.read())
         learner.stream.reset(streams["choices"])

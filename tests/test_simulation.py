@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ import xarray as xr
 
 import ppbandits as ppb
 from ppbandits.simulation.drivers import CompiledDriver
+from ppbandits.simulation.runner import Runner
 from tests.helpers import errors_away, final_regret, model_file, zoo
 
 
@@ -129,26 +131,56 @@ def test_bad_options_are_named(options, message):
         quick(**options)
 
 
-class Interrupted(ppb.Policy):
-    """Plays like Thompson, and is interrupted once it has begun `runs_left` runs."""
-
-    runs_left = 10**9
-
-    def choose(self, belief):
-        Interrupted.runs_left -= belief.rounds == 0
-        if Interrupted.runs_left < 0:
-            raise KeyboardInterrupt
-        return belief.best(belief.draw())
-
-
 def test_resume_plays_only_the_missing_runs(tmp_path, monkeypatch):
-    whole = quick(policies=Interrupted(), runs=5)
-    monkeypatch.setattr(Interrupted, "runs_left", 2)
+    whole, played, run = quick(runs=5), [], Runner.run
+
+    def interrupted_once(runner, policy, index, report):
+        played.append(index)
+        if len(played) == 3:
+            raise KeyboardInterrupt
+        return run(runner, policy, index, report)
+
+    monkeypatch.setattr(Runner, "run", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
-        quick(policies=Interrupted(), resume=tmp_path)
-    Interrupted.runs_left = 3
-    resumed = quick(policies=Interrupted(), runs=5, resume=tmp_path, rng=None)
-    xr.testing.assert_identical(resumed, whole)
+        quick(resume=tmp_path)
+    xr.testing.assert_identical(quick(runs=5, resume=tmp_path, rng=None), whole)
+    assert played == [0, 1, 2, 2, 3, 4]
+
+
+def test_a_locked_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("ppbandits.simulation.store._SECONDS_TO_WAIT", 0.01)
+    quick(resume=tmp_path)
+    with contextlib.closing(sqlite3.connect(tmp_path / "runs.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(ppb.StorageError, match="locked"):
+            quick(resume=tmp_path, runs=4)
+    assert quick(resume=tmp_path, runs=4).equals(quick(runs=4))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_multiprocessing_backend_gives_the_same_result():
+    with joblib.parallel_config(backend="multiprocessing"):
+        xr.testing.assert_identical(quick(n_jobs=2, runs=10), quick(runs=10))
+
+
+@pytest.mark.parametrize("rng", [None, 0, np.random.default_rng(1), 2**100])
+def test_the_recorded_seed_gives_the_result_again(rng):
+    result = quick(rng=rng)
+    for seed in result.attrs["seed"], int(result.attrs["seed"]):
+        xr.testing.assert_identical(quick(rng=seed), result)
+
+
+def test_measures_are_of_what_the_next_round_leaves_open():
+    def available(round_, rng):
+        return iter(rng.choice(10, 1))
+
+    options = {"available": available, "horizon": 5, "checkpoints": range(6)}
+    result = quick(measures=("probabilities", "entropy", "information_ratio"), **options)
+    played = ppb.replay(zoo("bernoulli"), result, 1, available=available).history["component"]
+    chances = result["probabilities"].sel(policy="Thompson", run=1).to_numpy()
+    assert chances == pytest.approx(np.eye(10)[[*played, played.iloc[-1]]])
+    assert result["entropy_high"].max() == result["information_ratio_high"].max() == 0
+    assert result["reward"].equals(quick(**options)["reward"])
 
 
 @pytest.mark.parametrize(

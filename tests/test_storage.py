@@ -115,7 +115,7 @@ def test_a_truncated_file_is_refused(saved, share):
 
 def test_a_newer_format_is_refused(saved):
     with h5py.File(saved, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(ppb.StorageError, match="newer"):
         ppb.Agent.load(saved, zoo("projects"))
 

@@ -24,14 +24,23 @@ POLICIES: dict[str, type[Policy]] = {
 }
 
 
+def is_built_in(policy: Policy) -> bool:
+    return type(policy) in POLICIES.values()
+
+
 def to_text(policy: Policy) -> str:
     """Describe a policy as JSON, from which `from_text` can rebuild a built-in one."""
     key = next((key for key, kind in POLICIES.items() if type(policy) is kind), None)
-    settings = dataclasses.asdict(policy) if dataclasses.is_dataclass(policy) else vars(policy)
-    described = {"policy": key or type(policy).__qualname__, "settings": settings}
-    return json.dumps(
-        described, skipkeys=True, default=lambda value: getattr(value, "tolist", lambda: None)()
-    )
+    name = key or type(policy).__qualname__
+    try:
+        settings = dataclasses.asdict(policy) if dataclasses.is_dataclass(policy) else vars(policy)
+        return json.dumps({"policy": name, "settings": settings}, skipkeys=True, default=_listed)
+    except TypeError, ValueError, RecursionError:  # a user's may hold anything, even itself
+        return json.dumps({"policy": name, "settings": {}})
+
+
+def _listed(value: object) -> object:
+    return getattr(value, "tolist", lambda: None)()
 
 
 def from_text(text: str) -> Policy | None:

@@ -19,13 +19,16 @@ from ppbandits.errors import BanditError
 from ppbandits.nature import make_nature
 from ppbandits.policies import Policy, Thompson, from_text
 from ppbandits.problem import Problem
+from ppbandits.simulation import identity
 from ppbandits.simulation.drivers import PythonDriver
-from ppbandits.simulation.experiment import REGRET, Experiment, read_checkpoints
+from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment, read_checkpoints
 from ppbandits.simulation.parallel import spread
 from ppbandits.simulation.results import Results, require_variable
 from ppbandits.simulation.runner import Runner
 from ppbandits.simulation.store import Store
 from ppbandits.truth import read_truth
+
+_ROUNDS_CHECKED_AHEAD = 200
 
 
 def simulate(
@@ -69,6 +72,8 @@ def simulate(
         The number of joblib workers. It has no effect on the result.
     resume
         A folder that keeps each run as it finishes. Runs found there are not played again.
+    rng
+        Whatever `numpy.random.default_rng` takes, or a result's `attrs["seed"]`, to repeat it.
 
     Returns
     -------
@@ -87,7 +92,6 @@ def simulate(
     problem.plan(engine)
     with contextlib.ExitStack() as stack:
         store = None if resume is None else stack.enter_context(contextlib.closing(Store(resume)))
-        seed = store.seed if store and rng is None else None
         experiment = Experiment(
             problem=problem,
             policies=named,
@@ -102,7 +106,7 @@ def simulate(
             if isinstance(measures, str)
             else tuple(dict.fromkeys(measures or ())),
             checkpoints=read_checkpoints(checkpoints, horizon),
-            seed=seed or int.from_bytes(generator_of(rng).bytes(16)),
+            seed=_read_seed(rng, store and store.seed),
         )
         results = Results(experiment, int(runs))
         if store:
@@ -111,6 +115,16 @@ def simulate(
                 results.add(task, found)
         _play_missing(experiment, results, store, n_jobs, progress)
     return results.dataset()
+
+
+def _read_seed(rng: Any, kept: int | None) -> int:
+    """Return the 128 bits from which all runs follow. Such a seed, even as text, gives itself."""
+    if rng is None and kept is not None:
+        return kept
+    rng = int(rng) if isinstance(rng, str) and rng.isdecimal() else rng
+    derived = int.from_bytes(generator_of(rng).bytes(16))
+    # Format 1 derived its seed from a long number too.
+    return rng if isinstance(rng, int) and rng >= 2**64 and derived != kept else derived
 
 
 def _play_missing(
@@ -201,14 +215,29 @@ def replay(
         checkpoints=(),
         seed=int(attrs["seed"]),
     )
+    if "identity" in attrs:  # a result from before format 2 has none
+        ours, theirs = identity.brief(experiment), json.loads(attrs["identity"])
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            raise _replay_differs(f" in its {', '.join(differing)}")
     driver = PythonDriver(experiment, chosen, make_nature(problem, experiment.truth, horizon))
     driver.begin(experiment.generator(0, int(run)))
-    driver.play(0, stop)
-    played = experiment.recorded <= stop
-    expected = regret.sel(policy=name, run=run, round=experiment.recorded[played])
-    if not np.allclose(driver.record[REGRET, played], expected, rtol=1e-6):
-        raise BanditError(
-            "the replay differs from the result. Pass the same problem, truth, contexts and "
-            "available as to simulate, with the same versions of the libraries"
-        )
+    # The first rounds may agree by chance, and few rounds of a long run are kept, so go further.
+    recorded = experiment.recorded
+    kept = np.searchsorted(recorded, min(stop + _ROUNDS_CHECKED_AHEAD, horizon)) + 1
+    driver.play(0, int(recorded[kept - 1]))
+    for row, variable in (REGRET, "regret"), (REWARD, "reward"), (OPTIMAL, "optimal"):
+        if variable in result:
+            expected = result[variable].sel(policy=name, run=run, round=recorded[:kept])
+            if not np.allclose(driver.record[row, :kept], expected, rtol=1e-6, equal_nan=True):
+                raise _replay_differs("")
+    if stop < recorded[kept - 1]:
+        driver.begin(experiment.generator(0, int(run)))
+        driver.play(0, stop)
     return driver.agent
+
+
+def _replay_differs(where: str) -> BanditError:
+    return BanditError(
+        f"the replay differs from the result{where}. Pass the same problem, policies, truth, "
+        "contexts and available as to simulate, with the same versions of the libraries"
+    )

@@ -1,5 +1,7 @@
 """The two ways to play a run. From one seed they make the same choices."""
 
+import copy
+import itertools
 from typing import Any, cast
 
 import numpy as np
@@ -32,22 +34,30 @@ class PythonDriver:
         self._nature.begin(rng)
         self.agent = Agent(
             experiment.problem,
-            self._policy,
+            copy.deepcopy(self._policy),
             engine=experiment.engine,
             discount=experiment.discount,
             rng=rng,
         )
         self.record = experiment.new_record()
-        self._rounds = experiment.rounds(rng)
+        self._rounds = self._source = experiment.rounds(rng)
         self._waiting: list[tuple[Any, ...]] = []
         self._regret = self._reward = 0.0
         self._kept = 0
+
+    def available(self, played: int) -> Any:
+        """Return the labels that are open in the next round, or in the last one at the end."""
+        if played < self._experiment.horizon:
+            self._latest = next(self._rounds)
+            self._rounds = itertools.chain([self._latest], self._source)
+        return self._latest[1]
 
     def play(self, first: int, stop: int) -> bool:
         experiment, nature, learner = self._experiment, self._nature, self.agent._learner
         feedback, recorded = experiment.problem.feedback, experiment.recorded.tolist()
         for round_ in range(first, stop):
-            ours, real = settings(nature, *next(self._rounds))
+            self._latest = next(self._rounds)
+            ours, real = settings(nature, *self._latest)
             (entry,) = learner.decide(ours)
             outcomes, reward = nature.play(entry.choice, real)
             regret = nature.regret(entry.choice, real, round_)
@@ -113,7 +123,7 @@ class CompiledDriver:
                 np.empty(0),
                 tally,
             ),
-            rule=policy.rule(problem),
+            rule=copy.deepcopy(policy).rule(problem),
             oracle=problem.solver.kernel,
             stream=self._streams[0],
             discount=float(experiment.discount),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppbandits.arrays import Floats, Ints
+from ppbandits.compiled import Stream
 from ppbandits.errors import BanditError, DataError
 from ppbandits.inputs import context_dict
 from ppbandits.policies import Policy
@@ -60,7 +61,7 @@ class Experiment:
             raise DataError(
                 f"the problem needs the context {list(self.problem.inputs.names)}; pass contexts="
             )
-        for name, values in self._context_table.items():
+        for name, values in self.context_table.items():
             if len(values) < self.horizon:
                 raise DataError(
                     f"contexts[{name!r}] has {len(values):,} rows, "
@@ -68,7 +69,7 @@ class Experiment:
                 )
 
     @cached_property
-    def _context_table(self) -> dict[str, Any]:
+    def context_table(self) -> dict[str, Any]:
         if self.contexts is None or callable(self.contexts):
             return {}
         if not hasattr(self.contexts, "items") or any(
@@ -108,8 +109,15 @@ class Experiment:
             if callable(self.contexts):
                 context = self.contexts(rng)
             else:
-                context = {name: rows[round_] for name, rows in self._context_table.items()} or None
-            yield context, self.available and self.available(round_, rng)
+                context = {name: rows[round_] for name, rows in self.context_table.items()} or None
+            labels = None if self.available is None else self.available(round_, rng)
+            yield context, list(labels) if isinstance(labels, Iterator) else labels
+
+    def rounds_of(self, run: int) -> Iterator[tuple[Any, Any]]:
+        """Yield the rounds that a run meets, without playing it."""
+        rng = self.generator(0, run)
+        Stream.spawn(rng, 4)  # the world's two streams and the agent's two are seeded first
+        return self.rounds(rng)
 
     def new_record(self) -> Floats:
         return np.zeros((3, len(self.recorded)))

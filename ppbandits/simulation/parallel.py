@@ -1,6 +1,7 @@
 """Spread runs over joblib's workers: processes, or a Dask cluster."""
 
 import hashlib
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -34,7 +35,7 @@ def spread(
     while waiting:
         calls = [joblib.delayed(_work)(token, payload, task) for task in waiting]
         try:
-            for task, found in joblib.Parallel(n_jobs, return_as="generator_unordered")(calls):
+            for task, found in _as_finished(calls, n_jobs):
                 del waiting[task]
                 failures = 0
                 yield task, found
@@ -42,6 +43,17 @@ def spread(
             failures += 1
             if failures == _ATTEMPTS:
                 raise
+
+
+def _as_finished(calls: list[Any], n_jobs: int) -> Iterator[Any]:
+    backend, _ = joblib.parallel.get_active_backend()
+    if backend.supports_return_generator:
+        yield from joblib.Parallel(n_jobs, return_as="generator_unordered")(calls)
+        return
+    # The multiprocessing backend returns only whole lists, so short ones let runs be kept.
+    with joblib.Parallel(n_jobs) as parallel:
+        for some in itertools.batched(calls, 4 * joblib.effective_n_jobs(n_jobs), strict=False):
+            yield from parallel(some)
 
 
 def _work(token: str, payload: Any, task: Task) -> tuple[Task, Floats]:

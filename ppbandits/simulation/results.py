@@ -11,6 +11,7 @@ from ppbandits.arrays import Floats
 from ppbandits.checks import require_room
 from ppbandits.errors import BanditError
 from ppbandits.export.datasets import storable
+from ppbandits.simulation import identity
 from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment
 from ppbandits.simulation.measures import MEASURES
 
@@ -33,6 +34,7 @@ class Results:
             np.empty(shape, bool),
         )
         self._measured = np.empty((*shape[:2], len(experiment.checkpoints), width))
+        self._identity = json.dumps(identity.brief(experiment))
         self.done = np.zeros(shape[:2], dtype=bool)
 
     def add(self, task: tuple[str, int], found: Floats) -> None:
@@ -69,6 +71,7 @@ class Results:
                 "engine_option": experiment.engine,
                 "discount": experiment.discount,
                 "batch": experiment.batch,
+                "identity": self._identity,
             },
         )
         if self._measures:
@@ -112,7 +115,7 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     `regret` is cumulative, and `regret_se` is its standard error. `early_regret` and
     `late_regret` are per round, over the first and the last tenth of the horizon, and `optimal`
     is the share of optimal actions in the last tenth. `entropy_start` and `entropy` are those of
-    A* at the first and the last checkpoint.
+    A* at the first and the last checkpoint, and `entropy_low` and `entropy_high` bracket the last.
     """
     regret = with_all_dims(require_variable(result, "regret"))
     rounds, values = regret["round"].to_numpy(), regret.to_numpy()
@@ -130,4 +133,6 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     if "entropy" in result and result.sizes["checkpoint"]:
         entropy = with_all_dims(result["entropy"]).to_numpy().mean(axis=1)
         columns |= {"entropy_start": entropy[:, 0], "entropy": entropy[:, -1]}
+        for end in sorted({"entropy_low", "entropy_high"} & set(result), reverse=True):
+            columns[end] = with_all_dims(result[end]).to_numpy()[..., -1].mean(axis=1)
     return pd.DataFrame(columns, pd.Index(regret["policy"].to_numpy(), name="policy"))

@@ -1,30 +1,25 @@
-"""Finished runs, kept in a folder as they come. docs/simulation.md describes the format."""
+"""Finished runs, kept in a folder as they come. docs/storage.md describes the format."""
 
 import contextlib
-import hashlib
-import inspect
-import itertools
 import json
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppbandits import fingerprint, policies
-from ppbandits.actions import Oracle
 from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
 from ppbandits.errors import StorageError
-from ppbandits.inputs import Setting
-from ppbandits.problem import Problem
+from ppbandits.fingerprint.contents import sha256
+from ppbandits.simulation import format1, identity
 from ppbandits.simulation.experiment import Experiment
-from ppbandits.truth import ModelTruth
 
-FORMAT = 1
+FORMAT = 2
 FILE = "runs.sqlite"
+_SECONDS_TO_WAIT = 5.0  # for another process's lock
 
 
 class Store:
@@ -32,9 +27,13 @@ class Store:
         self._folder = Path(folder)
         if self._folder.is_file():
             raise StorageError(f"{self._folder} is a file, but runs are kept in a folder")
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(self._folder / FILE, isolation_level=None)
-        try:
+        self._rounds: dict[int, str] = {}
+        with self._plain_errors(), contextlib.ExitStack() as on_failure:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(
+                self._folder / FILE, timeout=_SECONDS_TO_WAIT, isolation_level=None
+            )
+            on_failure.callback(self.close)
             self._database.executescript(
                 """
                 PRAGMA journal_mode = WAL;
@@ -44,141 +43,127 @@ class Store:
                     (policy TEXT, run INTEGER, data BLOB, UNIQUE (policy, run));
                 """
             )
-            found = self._database.execute(
-                "SELECT description FROM experiment WHERE EXISTS (SELECT 1 FROM runs)"
-            ).fetchone()
-        except sqlite3.DatabaseError as error:
-            self.close()
-            raise StorageError(f"{self._folder / FILE} cannot be read: {error}") from error
-        self._stored = json.loads(found[0]) if found else None
-        if self._stored and self._stored["format"] > FORMAT:
-            self.close()
-            raise StorageError(
-                f"{self._folder} has a newer format than this release; upgrade ppbandits"
-            )
+            self._read()
+            on_failure.pop_all()
 
-    @property
-    def seed(self) -> int | None:
-        return self._stored and self._stored["settings"]["seed"]
+    def _read(self) -> None:
+        found = self._database.execute(
+            "SELECT description FROM experiment WHERE EXISTS (SELECT 1 FROM runs)"
+        ).fetchone()
+        self._text, self._stored, self.seed = found and found[0], None, None
+        if found:
+            try:
+                self._stored = json.loads(self._text)
+                newer, self.seed = self._stored["format"] > FORMAT, self._stored["settings"]["seed"]
+            except (KeyError, TypeError, ValueError) as error:
+                raise self._damaged() from error
+            if newer:
+                raise StorageError(
+                    f"{self._folder} has a newer format than this release; upgrade ppbandits"
+                )
+            self._key = self._stored.pop("checksum", None)
+            if self._key != _checksum(self._stored) and (self._key or self._stored["format"] != 1):
+                raise self._damaged()
 
     def claim(self, experiment: Experiment) -> None:
         """Mark an empty folder as this experiment's, and refuse one that holds another's runs."""
-        settings, problems = _settings(experiment), _problems(experiment)
-        if self._stored is None:
-            prints = {
-                role: fingerprint.take(p, _probe(experiment, p).inputs[None])
-                for role, p in problems.items()
-            }
-            settings |= _own_code(experiment, prints["problem"]["theta"])
-            described = {"format": FORMAT, "settings": settings, "problems": prints}
-            self._database.execute("DELETE FROM experiment")
-            self._database.execute(
-                "INSERT INTO experiment VALUES (?)",
-                [json.dumps(described, default=np.ndarray.tolist)],
-            )
+        self._experiment, stored = experiment, self._stored
+        if stored and stored["format"] == FORMAT:
+            self._refuse(identity.differences(experiment, stored))
             return
-        stored, prints = self._stored["settings"], self._stored["problems"]
-        differing = [
-            role for role in problems if fingerprint.difference(problems[role], prints[role])
-        ]
-        if not differing:
-            settings |= _own_code(experiment, np.array(prints["problem"]["theta"]))
-        differing += [key for key, value in settings.items() if stored.get(key, value) != value]
+        described = json.loads(json.dumps({"format": FORMAT, **identity.take(experiment)}))
+        if stored:
+            self._refuse(format1.differences(experiment, stored))
+        for name, code in described["code"].items():
+            if held := code.get("incomparable"):
+                warnings.warn(
+                    f"the {name} holds a {held}, which cannot be compared, so {self._folder} "
+                    "cannot be resumed later",
+                    stacklevel=3,
+                )
+        self._write_description(described)
+
+    def _write_description(self, described: dict[str, Any]) -> None:
+        """Begin a folder, or bring one of format 1 up to date, in one transaction."""
+        database, before = self._database, self._text
+        with self._plain_errors(), database:
+            database.execute("BEGIN IMMEDIATE")
+            self._read()
+            if self._text != before:
+                raise self._taken()
+            self._key = _checksum(described)
+            database.execute("DELETE FROM experiment")
+            text = json.dumps({"checksum": self._key} | described)
+            database.execute("INSERT INTO experiment VALUES (?)", [text])
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS checks "
+                "(policy TEXT, run INTEGER, rounds TEXT, checksum TEXT, UNIQUE (policy, run))"
+            )
+            database.execute("DELETE FROM checks")
+            for row in database.execute("SELECT policy, run, data FROM runs").fetchall():
+                self._add_check(*row)
+
+    def finished(self, runs: int) -> Iterator[tuple[tuple[str, int], Floats]]:
+        query = "SELECT * FROM runs LEFT JOIN checks USING (policy, run)"
+        with self._plain_errors():
+            for policy, run, data, rounds, checksum in self._database.execute(query):
+                if checksum != sha256(f"{self._key}{policy}{run}{rounds}", data):
+                    raise self._damaged()
+                if run < runs:
+                    if rounds != self._rounds_of(run):
+                        self._refuse(["contexts or available"])
+                    yield (policy, run), np.frombuffer(data, dtype="<f8")
+
+    def add(self, task: tuple[str, int], found: Floats) -> None:
+        database, row = self._database, (*task, found.astype("<f8").tobytes())
+        self._rounds_of(task[1])  # before the lock is taken, since it may be slow
+        with self._plain_errors(), database:
+            database.execute("BEGIN IMMEDIATE")
+            ours = "SELECT 1 FROM experiment WHERE instr(substr(description, 1, 100), ?)"
+            if not database.execute(ours, [self._key]).fetchone():
+                raise self._taken()
+            if database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", row).rowcount:
+                self._add_check(*row)
+
+    def _add_check(self, policy: str, run: int, data: bytes) -> None:
+        rounds = self._rounds_of(run)
+        row = policy, run, rounds, sha256(f"{self._key}{policy}{run}{rounds}", data)
+        self._database.execute("INSERT OR REPLACE INTO checks VALUES (?, ?, ?, ?)", row)
+
+    def _rounds_of(self, run: int) -> str:
+        if run not in self._rounds:
+            self._rounds[run] = identity.of_rounds(self._experiment, run)
+        return self._rounds[run]
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _refuse(self, differing: list[str]) -> None:
         if differing:
             raise StorageError(
                 f"{self._folder} holds another experiment, which differs in its "
                 f"{', '.join(dict.fromkeys(differing))}. Use another folder"
             )
 
-    def finished(self, runs: int) -> Iterator[tuple[tuple[str, int], Floats]]:
-        for policy, run, data in self._database.execute("SELECT * FROM runs WHERE run < ?", [runs]):
-            yield (policy, run), np.frombuffer(data, dtype="<f8")
+    def _damaged(self) -> StorageError:
+        return StorageError(
+            f"{self._folder / FILE} is damaged; restore a copy, or use another folder"
+        )
 
-    def add(self, task: tuple[str, int], found: Floats) -> None:
-        row = [*task, found.astype("<f8").tobytes()]
-        self._database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", row)
+    def _taken(self) -> StorageError:
+        return StorageError(f"another process has begun to use {self._folder}; use another folder")
 
-    def close(self) -> None:
-        self._database.close()
-
-
-def _problems(experiment: Experiment) -> dict[str, Problem]:
-    truth = experiment.truth
-    return {
-        "problem": experiment.problem,
-        "truth": truth.real if isinstance(truth, ModelTruth) else experiment.problem,
-    }
-
-
-def _probe(experiment: Experiment, problem: Problem) -> Setting:
-    inputs, context = problem.inputs, experiment.measured_context
-    if not problem.solver.reads_any_context:
-        context = {name: value for name, value in context.items() if name in inputs.names}
-    return inputs.setting(context)
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            locked = "locked" in str(error)
+            remedy = "Close the other program that has it open" if locked else "Use another folder"
+            raise StorageError(
+                f"{self._folder / FILE} cannot be used: {error}. {remedy}"
+            ) from error
 
 
-def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
-    """Know the user's oracle and feedback rule by their answers, and policies by their source."""
-    problem, found = experiment.problem, {}
-    if isinstance(problem.actions, Oracle) or problem.feedback.kind == "function":
-        first, second = (_answers(problem, thetas, _probe(experiment, problem)) for _ in range(2))
-        if first == second:  # a function with randomness of its own cannot be known
-            found["oracle or feedback function"] = _digest(first)
-    for name, policy in experiment.policies.items():
-        if type(policy) not in policies.POLICIES.values():
-            with contextlib.suppress(OSError, TypeError):  # typed at a prompt, it has no source
-                found[f"policy {name}"] = _digest(inspect.getsource(type(policy)))
-    return found
-
-
-def _answers(problem: Problem, thetas: Floats, setting: Setting) -> list[Any]:
-    stream, support, answers = Stream.seeded(0), problem.feedback.support, []
-    for theta in thetas:
-        _, choice = problem.objective.best(theta, stream, setting)
-        answers.append(choice.tolist())
-        if problem.feedback.kind == "function":
-            outcomes = stream.generator.integers(2, size=len(support.low))
-            slots, _ = problem.feedback.see(choice, outcomes.clip(support.low, support.high))
-            answers.append(slots.tolist())
-    return answers
-
-
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    truth = experiment.truth
-    # A function is known by what it returns.
-    sampled = callable(experiment.contexts) or experiment.available is not None
-    count = (
-        min(experiment.horizon, 1000)
-        if sampled or experiment.contexts is None
-        else experiment.horizon
-    )
-    rounds = list(itertools.islice(experiment.rounds(experiment.generator(1)), count))
-    return {
-        "horizon": experiment.horizon,
-        "policies": {
-            name: policies.to_text(policy) for name, policy in experiment.policies.items()
-        },
-        "engine": experiment.engine,
-        "discount": experiment.discount,
-        "batch": experiment.batch,
-        "measures": list(experiment.measures),
-        "checkpoints": list(experiment.checkpoints),
-        "seed": experiment.seed,
-        "resolution": experiment.problem.solver.resolution,
-        "truth": _digest(
-            [truth.theta, truth.fixed] if isinstance(truth, ModelTruth) else truth.outcomes
-        ),
-        "contexts": _digest([context for context, _ in rounds]),
-        "available": _digest(
-            [None if labels is None else sorted(map(str, labels)) for _, labels in rounds]
-        ),
-    }
-
-
-def _digest(value: Any) -> str:
-    text = json.dumps(
-        value,
-        sort_keys=True,
-        default=lambda part: np.asarray(part).tolist() if hasattr(part, "__array__") else str(part),
-    )
-    return hashlib.sha256(text.encode()).hexdigest()
+def _checksum(described: dict[str, Any]) -> str:
+    return sha256(json.dumps(described, sort_keys=True))

@@ -1,0 +1,119 @@
+"""The points at which two problems are compared: values of θ, contexts, actions and outcomes."""
+
+import bisect
+import contextlib
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ppbandits.arrays import Floats
+from ppbandits.compiled import Stream
+from ppbandits.errors import BanditError
+from ppbandits.graph.forward import Sampler, outcome_sampler
+from ppbandits.problem import Problem
+
+_NUMBERS = 100_000  # in one table of probes
+_USUAL_ROWS, _MOST_ROWS, _MOST_ACTIONS = 48, 1024, 2000
+_SCALES = (1, 1, 3, 10, 100, 1000)
+_MOST_FAILURES = 24  # a draw by rejection takes long to fail
+_HUGE = 1e12
+
+
+@functools.lru_cache(maxsize=8)
+def thetas(problem: Problem) -> Floats:
+    count = int(np.clip(20_000 // (problem.world.theta.size + problem.world.outcomes.size), 2, 32))
+    return problem.draw_prior(count, Stream.seeded(0))
+
+
+@functools.lru_cache(maxsize=8)
+def actions(problem: Problem) -> Any:
+    """Return every action if they are few, or else some that use every component between them."""
+    solver, size, rng = problem.solver, len(problem.labels), np.random.default_rng(0)
+    if not problem.inputs.reads_action:
+        return np.zeros((1, 0), problem.objective.choice_type)
+    most = int(np.clip(_NUMBERS // solver.width, 2, _MOST_ACTIONS))
+    with contextlib.suppress(BanditError):  # the set may need a context
+        if (listed := solver.enumerate(most)) is not None:
+            return rng.permutation(listed)
+    count = min(most, max(size, _USUAL_ROWS))
+    if solver.points:
+        points = rng.random((count, size))
+        return points if solver.fractional else points.round()
+    # An oracle's width is that of all components, which would make every action the same.
+    width = max(1, min(solver.width, size // 2))
+    return rng.permutation(size)[np.arange(count * width).reshape(count, width) % size]
+
+
+def inputs(problem: Problem) -> Floats:
+    """Return the model's own inputs, then contexts of many scales, with every value of an index."""
+    world, check = problem.world, problem.inputs.indices
+    layout, rng = world.inputs, np.random.default_rng(0)
+    spans = {
+        name: _span(problem, name) for name in problem.inputs.data_names if name in check.names
+    }
+    wanted = max(_USUAL_ROWS, math.prod(spans.values()) + 1) if layout.size else 0
+    room = _NUMBERS // (layout.size + world.outcomes.size + len(problem.labels))
+    count = int(np.clip(min(wanted or len(thetas(problem)), room), 2, _MOST_ROWS))
+    rows, choices = [world.example_inputs], actions(problem)
+    for row in range(count - 1):
+        # Many contexts must be positive, or are codes such as a weekday.
+        made = rng.normal(size=layout.size) * (1 if spans else rng.choice(_SCALES))
+        made = np.abs(made) if row % 3 < 2 else made
+        made = made.round() if row % 3 == 1 else made
+        rest = row
+        for name, place in layout.slices.items():
+            if name in spans:
+                rest, digit = divmod(rest, spans[name])
+                made[place] = (digit + np.arange(place.stop - place.start)) % spans[name]
+            elif not layout.dtypes[name].startswith("float"):
+                made[place] = np.abs(made[place]).round().astype(int).astype(layout.dtypes[name])
+        made = problem.inputs.with_action(made, choices[row % len(choices)])
+        if check.problem_with(made):
+            made[check.places] = world.example_inputs[check.places]
+        rows.append(made)
+    return np.array(rows)
+
+
+def _span(problem: Problem, name: str) -> int:
+    """Return the least positive value that is too large for an input that serves as an index."""
+
+    def too_large(value: int) -> bool:
+        trial = problem.world.example_inputs.copy()
+        trial[problem.world.inputs.slices[name]] = value
+        return problem.inputs.indices.problem_with(trial) is not None
+
+    return bisect.bisect_left(range(_MOST_ROWS), True, lo=1, key=too_large)
+
+
+def outcomes(problem: Problem, theta: Floats, inputs: Floats) -> Floats:
+    """Draw the slots for each row of `inputs`, with θ in turn. NaN where the model cannot."""
+    support, rng = problem.feedback.support, np.random.default_rng(0)
+    slots, failures = np.full((len(inputs), len(support.low)), np.nan), 0
+    for row, own in enumerate(inputs):
+        try:
+            drawn = _sampler(problem)(rng, theta[[row % len(theta)]], own)[0]
+        except Exception:  # a made-up context can break a model in any way
+            failures += 1
+            if failures == _MOST_FAILURES:
+                break
+            continue
+        if np.all(np.abs(drawn) < _HUGE):
+            # Some lie far out, where censoring and heavy tails show.
+            stretched = row % 4 == 3 and problem.logged is None and not problem.evidence.coupled
+            slots[row] = (10 * drawn).clip(support.low, support.high) if stretched else drawn
+    return slots
+
+
+def even_outcomes(problem: Problem, shift: int) -> Floats:
+    """Return slots within the support, for a model that cannot be drawn from."""
+    support = problem.feedback.support
+    spread = np.arange(1, len(support.low) + 1) * 0.618 % 1
+    slots = np.where(support.whole, np.round(spread + shift), spread / (1 + shift))
+    return slots.clip(support.low, support.high)
+
+
+@functools.lru_cache(maxsize=8)
+def _sampler(problem: Problem) -> Sampler:
+    return outcome_sampler(problem.evidence, compiled=False)
