@@ -124,6 +124,40 @@ def test_periods_and_unplayed_rows_load(actions, parts, columns, rows):
     pd.testing.assert_frame_equal(reread(problem(actions), kept), kept)
 
 
+def test_a_matching_may_have_been_the_largest_that_was_open():
+    model = problem("matching").world.model
+    cheapest = ppb.Problem(model, "y", SETS["matching"](), feedback="sum", minimize=True)
+    agent = ppb.Agent(cheapest, rng=0)
+    agent.observe(agent.choose(available=[ROADS[4]]), 3.0)
+    pd.testing.assert_frame_equal(reread(cheapest, agent.history), agent.history)
+
+
+def test_a_users_own_set_gets_its_order_back():
+    class Descending(ppb.ActionSet, ppb.Solver):
+        ordered, width = True, 2
+
+        def bind(self, labels, minimize):
+            self.labels, self.minimize = labels, minimize
+            return self
+
+        def solve(self, scores, stream, situation):
+            closed = False if situation.available is None else ~situation.available
+            return np.sort(np.where(closed, -np.inf, scores).argsort()[-2:])[::-1].copy()
+
+        def parse(self, action, situation):
+            if len(action) != 2 or action[0] <= action[1]:
+                raise ppb.ActionError("give two labels, the later first")
+            return np.array([self.labels.find(label) for label in action])
+
+        def describe(self):
+            return "a pair"
+
+    summed = ppb.Problem(problem("pair").world.model, "y", Descending(), feedback="sum")
+    assert len(reread(summed, history(summed, "ca"))) == 1
+    with pytest.raises(ppb.DataError, match="give two labels"):
+        history(summed, "cba")
+
+
 def test_a_row_that_lists_a_part_needs_its_round():
     with pytest.raises(ppb.DataError, match=r"row 1.*needs a round"):
         history(problem("few", "sum"), "ab", round=[1, None], y=[3, None])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ppbandits.actions.oracle import OracleSolver
 from ppbandits.actions.paths import PathSolver
-from ppbandits.actions.protocol import USUAL, Situation
+from ppbandits.actions.protocol import USUAL, Situation, Solver
 from ppbandits.arrays import Floats, Ints
 from ppbandits.compiled import Stream
 from ppbandits.errors import ActionError, BanditError
@@ -108,7 +108,15 @@ class Gate:
                 choice = _in_travel_order(solver, choice, solver.endpoints(situation)[0])
         elif solver.context_names and not situation.context:
             return  # a set of the user's own, whose context a history does not keep
-        solver.parse(solver.name(np.array(choice, dtype=np.int64)), situation)
+        # A log does not say what was closed, and a matching need only be the largest that is open.
+        played = np.zeros(len(solver.labels), dtype=bool)
+        played[choice] = True
+        situation = Situation(situation.context, played)
+        try:
+            solver.parse(solver.name(np.array(choice, dtype=np.int64)), situation)
+        except ActionError:
+            if in_order or not _is_action_in_some_order(solver, situation):
+                raise
 
     def _check_part(self, part: list[int], line: int) -> None:
         solver, situation = self._solver, self._situation(line)
@@ -155,6 +163,15 @@ def _parts(lines: Ints, groups: Ints, components: Ints) -> Iterator[tuple[int, l
     listed = components[order].tolist()
     for start, stop in pairwise([*starts, len(listed)]):
         yield lines[order[start]], listed[start:stop]
+
+
+def _is_action_in_some_order(solver: Solver, situation: Situation) -> bool:
+    """Whether the open components make an action. A set of the user's own may need its order."""
+    with suppress(ActionError):
+        if solver.ordered and situation.available is not None:
+            best = solver.solve(np.zeros(len(solver.labels)), Stream.seeded(0), situation)
+            return np.array_equal(np.sort(best), np.flatnonzero(situation.available))
+    return False
 
 
 def _own_ends(solver: PathSolver, edges: list[int]) -> Situation:

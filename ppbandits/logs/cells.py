@@ -125,6 +125,8 @@ def _plain(cell: Any) -> Any:
 
 
 def _hashable(cell: Any) -> Any:
+    if isinstance(cell, set):
+        return frozenset(cell)
     return tuple(map(_hashable, cell)) if isinstance(cell, list | tuple | np.ndarray) else cell
 
 
