@@ -11,16 +11,17 @@ import pandas as pd
 import xarray as xr
 
 from ppbandits import information, logs, storage
-from ppbandits.belief import Belief
+from ppbandits.actions.gate import is_built_in
 from ppbandits.checks import MAX_NUMBERS, require_count
-from ppbandits.decision import Decision, OpenRound
+from ppbandits.decision import UNSIGNED, Decision, OpenRound, issue, issuer_of
 from ppbandits.errors import BanditError, DataError, ModelError
 from ppbandits.export.posterior import Exporter
 from ppbandits.graph.conditioned import conditioned_model
 from ppbandits.information import Estimate
-from ppbandits.inputs import Setting
+from ppbandits.inputs import Setting, same_value
 from ppbandits.learner import Learner
 from ppbandits.policies import Policy, Thompson
+from ppbandits.policies.protocol import own_copy
 from ppbandits.problem import Problem, require_problem
 
 MAX_PENDING = 5_000_000
@@ -35,7 +36,7 @@ class Agent:
     Parameters
     ----------
     policy
-        The default is `Thompson()`.
+        The default is `Thompson()`. The agent works on its own copy, `agent.policy`.
     engine
         "auto" is exact where it can be. "conjugate", "smc" and "mcmc" force one engine.
     discount
@@ -53,12 +54,18 @@ class Agent:
         discount: float = 1.0,
         rng: Any = None,
     ) -> None:
-        self.problem, self.policy = problem, Thompson() if policy is None else policy
-        check_setup(problem, self.policy, discount)
-        self._learner = Learner(problem, self.policy, engine, float(discount), rng)
+        self.problem, policy = problem, Thompson() if policy is None else policy
+        check_setup(problem, policy, discount)
+        self._learner = Learner(problem, policy, engine, float(discount), rng)
+        self._may_keep_state = not is_built_in(policy)
         self._lock = threading.RLock()
         per_decision = len(problem.labels) + problem.world.inputs.size
         self._max_pending = min(MAX_PENDING, MAX_NUMBERS // per_decision)
+
+    @property
+    def policy(self) -> Policy:
+        """The agent's own copy of its policy, as it is now."""
+        return self._learner.policy
 
     @property
     def engine(self) -> str:
@@ -107,19 +114,18 @@ class Agent:
         return [entry.decision for entry in opened]
 
     def _decide(self, count: int | None, setting: Setting, propensity: bool) -> list[OpenRound]:
+        learner = self._learner
         with self._lock:
-            if len(self._learner.pending) + (count or 1) > self._max_pending:
+            if len(learner.pending) + (count or 1) > self._max_pending:
                 raise BanditError(
                     f"the limit is {self._max_pending:,} open decisions; observe or drop some"
                 )
-            return self._learner.decide(
-                setting, count, self._add_propensities if propensity else None
-            )
-
-    def _add_propensities(self, opened: list[OpenRound], belief: Belief) -> None:
-        estimates = self.policy.propensities(belief, [entry.choice for entry in opened])
-        for (decision, *_), (value, low, high) in zip(opened, estimates, strict=True):
-            decision.propensity, decision.propensity_error = value, max(high - value, value - low)
+            before = own_copy(learner.policy) if self._may_keep_state else learner.policy
+            try:
+                return learner.decide(setting, count, propensity)
+            except BaseException:
+                learner.policy = before
+                raise
 
     def observe(self, decision_or_action: Any, outcome: Any, context: Any = None) -> None:
         """Learn from a decision's outcome, or from a new round in which an action was played.
@@ -136,9 +142,9 @@ class Agent:
                 if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
                     raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
                 setting = problem.inputs.setting(context)
-                choice = problem.solver.parse(decision_or_action, setting.situation)
+                choice = problem.inputs.choice(decision_or_action, setting.situation)
                 inputs = problem.inputs.with_action(setting.inputs, choice)
-                entry = OpenRound(Decision(learner.rounds, decision_or_action), choice, inputs)
+                entry = OpenRound(issue(UNSIGNED, learner.rounds, None), choice, inputs)
             slots, values = problem.reports.read(entry.choice, outcome)
             # NaN is still awaited, but an empty mapping says that a feedback rule showed nothing.
             if (
@@ -149,20 +155,40 @@ class Agent:
                 learner.record(entry, slots, values)
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
-        entry = self._learner.pending.get(decision.id) or self._learner.reopen(decision)
-        if entry is None or (
-            entry.decision is not decision and not _same(entry.decision, decision)
+        pending = self._learner.pending.get(decision.id)
+        entry = pending or self._learner.reopen(decision)
+        if entry is None or not (
+            (pending and pending.decision is decision) or self._is_ours(decision, entry)
         ):
             raise DataError(
                 f"decision {decision.id} is not pending: it was already observed or dropped, or "
                 "it is another agent's. To add a new round, pass the action itself"
             )
-        if context is not None:
-            inputs = self.problem.inputs
-            given = inputs.with_action(inputs.setting(context).inputs, entry.choice)
-            if not np.array_equal(given, entry.inputs):
-                raise DataError(f"decision {decision.id} was made in another context; pass none")
+        if context is not None and not self._was_made_in(entry, context):
+            raise DataError(f"decision {decision.id} was made in another context; pass none")
         return entry
+
+    def _is_ours(self, decision: Decision, entry: OpenRound) -> bool:
+        """Whether `decision` is the round's own, or a copy of it as after a restart."""
+        ours, signatures = entry.decision, (issuer_of(decision), self._learner.signer(decision.id))
+        if UNSIGNED not in signatures:
+            return signatures[0] == signatures[1]
+        scored = ours.scores is not None and decision.scores is not None
+        return (
+            same_value(ours.action, decision.action)
+            and (not scored or np.array_equal(ours.scores, decision.scores))  # type: ignore[arg-type]
+            and self._was_made_in(entry, decision.context or None)
+        )
+
+    def _was_made_in(self, entry: OpenRound, context: Any) -> bool:
+        if context is None:
+            return True
+        inputs = self.problem.inputs
+        setting = inputs.setting(context)
+        given = inputs.with_action(setting.inputs, entry.choice)
+        return np.array_equal(given, entry.inputs) and inputs.same_extras(
+            setting.situation.context, entry.decision.context
+        )
 
     def drop(self, decision: Decision) -> None:
         """Stop waiting for a decision's outcome. Any part that has arrived is kept."""
@@ -270,6 +296,7 @@ class Agent:
         saved = storage.Saved(path, problem)
         agent = cls(problem, policy or saved.policy(), engine=saved.engine, discount=saved.discount)
         saved.restore(agent._learner, rng)
+        agent._learner.succeed([(0, UNSIGNED)])
         return agent
 
 
@@ -288,10 +315,3 @@ def _is_awaited(problem: Problem, outcome: Any) -> bool:
     return problem.feedback.kind == "function" and not (
         isinstance(outcome, Mapping) and not outcome
     )
-
-
-def _same(ours: Decision, theirs: Decision) -> bool:
-    """Whether `theirs` is a copy of `ours`, as after a restart, and not another agent's."""
-    if ours.scores is None or theirs.scores is None:
-        return ours == theirs
-    return ours == theirs and np.array_equal(ours.scores, theirs.scores)

@@ -3,7 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from ppbandits.actions.protocol import Choice
 from ppbandits.compiled import Stream
+from ppbandits.decision import Decision
+from ppbandits.errors import DataError
+from ppbandits.inputs import Setting, context_dict
 from ppbandits.nature import make_nature, settings
 from ppbandits.problem import Problem, require_problem
 from ppbandits.truth import read_truth
@@ -36,9 +42,11 @@ class Environment:
         return self._nature.describe()
 
     def step(self, action: Any, context: Any = None) -> Any:
-        """Play a round, and return what is seen of it, ready for `Agent.observe`."""
-        ours, real = settings(self._nature, context, None)
-        choice = self.problem.solver.parse(getattr(action, "action", action), ours.situation)
+        """Play a round, and return what is seen of it, ready for `Agent.observe`.
+
+        A `Decision` is played in the context that it was made in.
+        """
+        choice, real = self._read(action, context, None)
         outcomes, _ = self._nature.play(choice, real)
         self._steps += 1
         return self.problem.reports.present(choice, *self.problem.feedback.see(choice, outcomes))
@@ -48,10 +56,22 @@ class Environment:
 
         With a table, this is for the current row. Ask before each step or after each, not both.
         """
-        ours, real = settings(self._nature, context, available)
-        choice = self.problem.solver.parse(getattr(action, "action", action), ours.situation)
+        choice, real = self._read(action, context, available)
         self._regret_comes_first |= self._steps == 0
         return self._nature.regret(choice, real, self._steps - (not self._regret_comes_first))
+
+    def _read(self, action: Any, context: Any, available: Any) -> tuple[Choice, Setting]:
+        """Return the choice, and the round as the real world meets it."""
+        inputs = self.problem.inputs
+        own = action.context if isinstance(action, Decision) else None
+        ours, real = settings(
+            self._nature, {**own, **context_dict(context)} if own else context, available
+        )
+        if own and context is not None:
+            same = np.array_equal(inputs.setting(own).inputs, ours.inputs)
+            if not (same and inputs.same_extras(own, ours.situation.context)):
+                raise DataError(f"decision {action.id} was made in another context; pass none")
+        return inputs.choice(getattr(action, "action", action), ours.situation), real
 
     def __repr__(self) -> str:
         return f"<Environment: {self.problem.solver.describe()}; {self._steps:,} rounds played>"

@@ -22,11 +22,13 @@ def explain(problem: Problem) -> str:
     score, reward = problem.objective.score, problem.objective.reward
     some = ", ".join(map(repr, labels.values[:5])) + (", ..." if len(labels) > 5 else "")
     goals = []
+    direction = "minimise" if problem.solver.minimize else "maximise"
     if score is not None:
-        direction = "minimise" if problem.solver.minimize else "maximise"
         goals.append(f"{direction} the mean of the score {score.name}")
-    if reward is not None:
-        goals.append(f"maximise the mean of the reward {reward.name}")
+    if reward is not None and problem.objective.priced:
+        goals.append(f"{direction} the mean total of {reward.name} over the items looked at")
+    elif reward is not None:
+        goals.append(f"{'maximise' if score else direction} the mean of the reward {reward.name}")
     by_component = problem.feedback.shows_components or problem.feedback.kind == "sum"
     lines = {
         "Components": f"{len(labels):,} ({some})",

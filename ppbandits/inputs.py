@@ -10,10 +10,14 @@ from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
 from ppbandits.arrays import Bools, Floats
 from ppbandits.axes import Axes
 from ppbandits.compiled import Struct, kernel, struct
+from ppbandits.decision import DecisionId, refuse_ids
 from ppbandits.errors import ActionError, DataError
+from ppbandits.frozen import FrozenDict, frozen
 from ppbandits.graph.indices import IndexCheck
 from ppbandits.graph.roles import ACTION_DATA
 from ppbandits.graph.world import World
+
+_CONTAINERS = tuple, list, set, frozenset, dict
 
 
 class Setting(NamedTuple):
@@ -54,12 +58,23 @@ def context_dict(context: Any) -> dict[str, Any]:
     return {} if context is None else dict(context.items())
 
 
+def _fits(numbers: Floats, dtype: str) -> bool:
+    with np.errstate(invalid="ignore"):  # a huge number has no such integer
+        return bool((numbers.astype(dtype) == numbers).all())
+
+
+def same_value(ours: Any, theirs: Any) -> bool:
+    """A saved agent holds an array as a list, and as text whatever has no literal."""
+    return str(ours) == str(theirs) or np.array_equal(ours, theirs)
+
+
 class Inputs:
     def __init__(self, world: World, solver: Solver, axes: Callable[[str], Axes]) -> None:
-        self._layout, self._labels = world.inputs, solver.labels
+        self._layout, self._labels, self._solver = world.inputs, solver.labels, solver
         self.data_names = tuple(name for name in world.inputs.names if name not in ACTION_DATA)
         self.names = tuple(dict.fromkeys((*self.data_names, *solver.context_names)))
         self.indices = IndexCheck(world)
+        self.action_is_index = solver.points and "action" in self.indices.names
         self.axes = axes
         self._open_ended = solver.reads_any_context
         self.blank = Setting(world.example_inputs, USUAL)
@@ -75,20 +90,36 @@ class Inputs:
         if not context and available is None:
             return self.blank
         inputs = self.blank.inputs.copy()
-        for name in self.data_names:
-            numbers = self._numbers(name, context[name])
+        for name, value in context.items():
+            if name not in self.data_names:
+                context[name] = frozen(value)
+                continue
+            numbers = self._numbers(name, value)
+            numbers.setflags(False)
             inputs[self._layout.slices[name]] = numbers.ravel()
-            context[name] = context[name] if np.isscalar(context[name]) else numbers
+            context[name] = value if np.isscalar(value) else numbers
         if problem := self.indices.problem_with(inputs):
             raise DataError(f"the context {problem}")
-        return Setting(
-            inputs, Situation(context, None if available is None else self._mask(available))
-        )
+        mask = None if available is None else self._mask(available)
+        return Setting(inputs, Situation(FrozenDict(context), mask))
+
+    def same_extras(self, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+        """Whether two contexts agree in what only the action set reads, such as endpoints."""
+        shared = (ours.keys() & theirs.keys()) - set(self.data_names)
+        return all(same_value(ours[name], theirs[name]) for name in shared)
+
+    def choice(self, action: Any, situation: Situation) -> Choice:
+        """Return the choice for a user's action, if it is in the set and open."""
+        if type(action) is DecisionId or isinstance(action, _CONTAINERS):
+            refuse_ids(action if isinstance(action, _CONTAINERS) else [action])
+        return self._solver.parse(action, situation)
 
     def with_action(self, inputs: Floats, choice: Choice) -> Floats:
         if self.reads_action:
             inputs = inputs.copy()
             self.action_data.write(choice, inputs)
+            if self.action_is_index and (problem := self.indices.problem_with(inputs, False)):
+                raise ActionError(f"the data {problem}")
         return inputs
 
     def _checked(self, context: Any) -> dict[str, Any]:
@@ -118,7 +149,7 @@ class Inputs:
         if not np.isfinite(numbers).all():
             raise DataError(f"the context {name!r} holds NaN or infinity")
         dtype = self._layout.dtypes[name]
-        if not dtype.startswith("float") and (numbers.astype(dtype) != numbers).any():
+        if not dtype.startswith("float") and not _fits(numbers, dtype):
             raise DataError(
                 f"the context {name!r} must be whole numbers, since its pm.Data is {dtype}. "
                 "For fractions, give the pm.Data a float value, such as 0.0"
@@ -131,6 +162,7 @@ class Inputs:
         if isinstance(available, Mapping):
             raise ActionError("available lists the open labels; it is not a mapping")
         mask, available = np.zeros(len(self._labels), dtype=bool), list(available)
+        refuse_ids(available)
         for label in available:
             if isinstance(label, bool | np.bool_) and not isinstance(self._labels[0], bool):
                 raise ActionError("available lists labels, not a mask of True and False")
@@ -139,4 +171,5 @@ class Inputs:
             raise ActionError("available lists labels, each once, not a mask of 1 and 0")
         if not mask.any():
             raise ActionError("available is empty; list at least one component")
+        mask.setflags(write=False)  # a policy or an oracle cannot open what is closed
         return mask

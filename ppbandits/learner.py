@@ -1,29 +1,34 @@
 """An agent's state and its three steps, on checked numbers. A step happens whole or not at all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppbandits.actions.protocol import Situation
+from ppbandits.actions.gate import is_built_in
 from ppbandits.arrays import Floats, Ints
-from ppbandits.belief import Belief
+from ppbandits.belief import Belief, CheckedBelief
 from ppbandits.compiled import Stream
-from ppbandits.decision import Decision, OpenRound
+from ppbandits.decision import UNSIGNED, Decision, OpenRound, issue, issuer_of, new_issuer, sign
 from ppbandits.engines.protocol import Rows
 from ppbandits.history import History, join_rounds, select
 from ppbandits.inputs import Setting
-from ppbandits.policies.protocol import Pick, Policy
+from ppbandits.policies.gate import ask, ask_with_propensities
+from ppbandits.policies.protocol import Pick, Policy, own_copy
 from ppbandits.problem import Problem
 from ppbandits.tally import Tally, add_rows, realised_scores, require_totals_suffice
-from ppbandits.trial import try_round
 
 
 class Learner:
     def __init__(
         self, problem: Problem, policy: Policy, engine: str, discount: float, rng: Any
     ) -> None:
-        self.problem, self.policy, self.discount = problem, policy, discount
+        self.problem, self.policy, self.discount = problem, own_copy(policy), discount
+        self._trusted = is_built_in(policy)
+        self._belief = Belief if self._trusted else CheckedBelief
+        self.issuer = new_issuer()
+        # Who signed the decisions from each round on: a loaded agent goes on from earlier ones.
+        self.issuers = [(0, self.issuer)]
         self.engine_option, self.plan = engine, problem.plan(engine)
         self.stream, self.look_stream = Stream.spawn(rng, 2)
         self.engine = self.plan.start(self.stream)
@@ -35,8 +40,19 @@ class Learner:
         self._coupled = problem.evidence.coupled
         self._updates = 0
 
-    def look(self, setting: Setting) -> Belief:
-        return Belief(
+    def succeed(self, issuers: list[tuple[int, int]]) -> None:
+        """Take the rounds so far as those that `issuers` signed."""
+        earlier = [(first, issuer) for first, issuer in issuers if first < self.rounds]
+        self.issuers = [*earlier, (self.rounds, self.issuer)]
+        for round_, entry in self.pending.items():
+            sign(entry.decision, self.signer(round_))
+
+    def signer(self, round_: int) -> int:
+        """Return who signed a round's decision, or `UNSIGNED` if that is not known."""
+        return next((own for first, own in reversed(self.issuers) if first <= round_), UNSIGNED)
+
+    def look(self, setting: Setting, kind: type[Belief] = Belief) -> Belief:
+        return kind(
             self.problem, self.engine, setting, self.look_stream, self._elapsed(), self.tally
         )
 
@@ -45,41 +61,46 @@ class Learner:
         return max(self.rounds, self.history.values_seen // self.problem.feedback.most_shown)
 
     def decide(
-        self,
-        setting: Setting,
-        count: int | None = None,
-        annotate: Callable[[list[OpenRound], Belief], None] | None = None,
+        self, setting: Setting, count: int | None = None, propensity: bool = False
     ) -> list[OpenRound]:
         """Open one round, or `count` at once."""
-        if self.problem.untried:
-            try_round(self.problem, setting)
-            self.problem.untried = False
         mark = self._mark()
         try:
-            first = self.rounds
-            elapsed = self._elapsed() if self.policy.reads_round else first
-            belief = Belief(
+            first, policy = self.rounds, self.policy
+            elapsed = self._elapsed() if policy.reads_round else first
+            belief = self._belief(
                 self.problem, self.engine, setting, self.stream, elapsed, self.tally, False
             )
-            if count is None:
-                opened = [self._open(first, self.policy.choose(belief), setting)]
+            if propensity:
+                look = self.look(setting, self._belief)
+                found = zip(*ask_with_propensities(policy, belief, look, count), strict=True)
+                opened = [
+                    self._open(round_, pick, setting, *figures)
+                    for round_, (pick, figures) in enumerate(found, first)
+                ]
+            elif count is None and self._trusted:
+                opened = [self._open(first, policy.choose(belief), setting)]
             else:
-                picks = enumerate(self.policy.choose_many(belief, count), first)
+                picks = enumerate(ask(policy, belief, count), first)
                 opened = [self._open(round_, pick, setting) for round_, pick in picks]
-            if annotate is not None:
-                annotate(opened, self.look(setting))
             self._advance(len(opened))
             return opened
         except BaseException:
             self._undo(mark)
             raise
 
-    def _open(self, round_: int, pick: Pick, setting: Setting) -> OpenRound:
+    def _open(
+        self,
+        round_: int,
+        pick: Pick,
+        setting: Setting,
+        propensity: float | None = None,
+        error: float | None = None,
+    ) -> OpenRound:
         problem, (scores, choice) = self.problem, pick
         choice = np.asarray(choice, problem.objective.choice_type)
-        decision = Decision(
-            round_, problem.solver.name(choice), scores, setting.situation.context or {}
-        )
+        action, context = problem.solver.name(choice), setting.situation.context
+        decision = issue(self.issuer, round_, action, scores, context, propensity, error)
         inputs = problem.inputs.with_action(setting.inputs, choice)
         self.pending[round_] = entry = OpenRound(decision, choice, inputs)
         return entry
@@ -110,13 +131,15 @@ class Learner:
     def reopen(self, decision: Decision) -> OpenRound | None:
         """Find a round again for a late part. Only a feedback function leaves its size unknown."""
         problem = self.problem
-        if problem.feedback.kind != "function":
+        signer = self.signer(decision.id)
+        if problem.feedback.kind != "function" or signer not in (UNSIGNED, issuer_of(decision)):
             return None
         rounds, rows = self.history.read()
         rows = select(rows, rounds == decision.id)
         if not len(rows.slots):
             return None
-        choice = problem.solver.parse(decision.action, Situation(decision.context))
+        situation = problem.inputs.setting(decision.context).situation
+        choice = problem.inputs.choice(decision.action, situation)
         return OpenRound(decision, choice, rows.inputs[0], rows.slots, rows.values)
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:

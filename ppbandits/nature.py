@@ -11,6 +11,7 @@ from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream, kernel
 from ppbandits.errors import DataError, ModelError
+from ppbandits.feedback import cascade_length
 from ppbandits.graph.pointwise import determined_by_theta, evaluate_each
 from ppbandits.inputs import Setting, context_dict
 from ppbandits.problem import Problem
@@ -21,9 +22,9 @@ _MAX_HINDSIGHT = 5_000_000
 
 @kernel
 def shortfall(best: float, worth: float) -> float:
-    """Return a round's regret. A gap as small as the oracles' tie-breaking noise is none."""
+    """Return a round's regret, with its sign. A gap as small as tie-breaking noise is none."""
     gap = best - worth
-    return gap if gap > 1e-9 * abs(best) else 0.0
+    return 0.0 if abs(gap) <= 1e-9 * abs(best) else gap
 
 
 class Nature(ABC):
@@ -63,7 +64,34 @@ class Nature(ABC):
             return objective.worth_of(outcomes, choice)
         inputs = self.real.inputs.with_action(setting.inputs, choice)
         values = payoff.realised.at(np.concatenate([theta, outcomes]), inputs)
-        return float(values[0]) if objective.reward else objective.worth_of(values, choice)
+        if objective.reward is None:
+            return objective.worth_of(values, choice)
+        looked_at = choice[: cascade_length(outcomes[choice])] if objective.priced else 0
+        return objective.reward_sign * float(values[looked_at].sum())
+
+    def _against_best(
+        self, best: float, worth: float, choice: Choice, scores: Floats | None
+    ) -> float:
+        """Return the regret, where `best` is what the oracle says that no action can beat."""
+        regret = shortfall(best, worth)
+        if not regret < 0:
+            return regret
+        objective, solver = self.real.objective, self.real.solver
+        size = abs(best)
+        if scores is not None and objective.reward is None:
+            # Terms can cancel, and rounding goes by their size.
+            size += np.abs(scores if solver.points else scores[choice]).sum()
+        # A point may lie just outside its set, and a reward's mean may be numerical.
+        if -regret <= (1e-5 if solver.points or objective.reward else 1e-9) * size:
+            return 0.0
+        direction = "minimise" if solver.minimize else "maximise"
+        remedy = f"The oracle must {direction} over every action that can be played"
+        if objective.reward and objective.score:
+            remedy += ", and its answer must maximise the reward; drop score= to search them all"
+        raise ModelError(
+            f"the action {solver.name(choice)!r} is worth {-regret:.3g} more than the oracle's "
+            f"best, so regret has no meaning. {remedy}"
+        )
 
 
 class ModelNature(Nature):
@@ -129,7 +157,8 @@ class ModelNature(Nature):
 
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
         scores, best = self.optimum(setting)
-        return shortfall(best, self._worth(scores, self._as_real(choice), setting))
+        choice = self._as_real(choice)
+        return self._against_best(best, self._worth(scores, choice, setting), choice, scores)
 
     def describe(self) -> dict[str, Any]:
         world = self.real.world
@@ -165,17 +194,21 @@ class TableNature(Nature):
     def regret(self, choice: Choice, setting: Setting, round_: int) -> float:
         row = self._row(round_)
         fixed = setting is self.problem.inputs.blank
-        best, _ = self._whole_table if fixed else self._hindsight(row[None], setting, self._ties)
+        best, worth_of = (
+            self._whole_table if fixed else self._hindsight(row[None], setting, self._ties)
+        )
+        # One row may favour any action, but over the rows that it was found for none beats `best`.
+        self._against_best(worth_of(best), worth_of(choice), choice, row)
         worth, own = (
             self._realised(self._theta, row, action, setting) for action in (best, choice)
         )
-        return shortfall(worth, own) - shortfall(own, worth)
+        return shortfall(worth, own)
 
     def is_best(self, choice: Choice, setting: Setting, regret: float) -> bool:
         if setting is not self.problem.inputs.blank:
             return regret <= 0
         best, worth_of = self._whole_table
-        return not shortfall(worth_of(best), worth_of(choice))
+        return shortfall(worth_of(best), worth_of(choice)) <= 0
 
     @cached_property
     def _whole_table(self) -> tuple[Choice, Callable[[Choice], float]]:

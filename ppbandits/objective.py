@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Solver
+from ppbandits.actions.top import RankingSolver
 from ppbandits.arrays import FLOAT, INT, Floats
+from ppbandits.cascade import PricedCascade, best_rankings, cascade_totals
 from ppbandits.checks import CELLS_AT_ONCE
 from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, pinned, struct
 from ppbandits.errors import ModelError
@@ -15,6 +17,7 @@ from ppbandits.graph.payoff import Payoff
 from ppbandits.inputs import ActionData, Inputs, Setting
 
 MAX_SEARCHED = 100_000
+_NO_SCORES = "a cascade with prices has none that an oracle can use, so compare whole actions"
 
 
 @struct
@@ -62,9 +65,22 @@ class Objective:
         assert payoff is not None
         self.payoff = payoff
         self.worth = Worth(-1.0 if solver.minimize else 1.0, solver.points, cascade)
+        # Beside a score, `minimize` speaks of the score, and the reward is maximised.
+        self.reward_sign = self.worth.sign if score is None else 1.0
+        self.priced = reward if isinstance(reward, PricedCascade) else None
+        self.searches_all = score is None and not (self.priced and type(solver) is RankingSolver)
+        # What must hold in a setting before an action is called its best, if anything.
+        self.require: Callable[[Setting], None] | None = None
         self.choice_type = FLOAT if solver.points else INT
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
         self.rescales = cascade and reward is None and not solver.ranks
+
+    @property
+    def names(self) -> tuple[str | None, str | None]:
+        """The variables that were given as the score and as the reward."""
+        if self.priced:
+            return self.priced.name, None
+        return self.score and self.score.name, self.reward and self.reward.name  # type: ignore[return-value]
 
     @cached_property
     def _worth_kernel(self) -> Callable[..., float]:
@@ -77,7 +93,8 @@ class Objective:
 
     def scores(self, thetas: Floats, setting: Setting) -> Floats:
         if self.score is None:
-            raise ModelError("this needs a score for each component; pass score= to Problem")
+            remedy = _NO_SCORES if self.priced else "pass score= to Problem"
+            raise ModelError(f"this needs a score for each component; {remedy}")
         scores = np.empty((len(thetas), self.score.size))
         self._fill(thetas.reshape(-1), setting.inputs, scores.reshape(-1))
         return scores
@@ -97,6 +114,10 @@ class Objective:
             )
 
     def solve(self, scores: Floats, stream: Stream, setting: Setting) -> Choice:
+        if self.require is not None:
+            self.require(setting)
+        if self.priced:
+            raise ModelError(f"solve needs a score for each component; {_NO_SCORES}")
         return self.solver.solve(
             _additive(scores) if self.rescales else scores, stream, setting.situation
         )
@@ -109,12 +130,19 @@ class Objective:
         return scores, self.solve(scores, stream, setting)
 
     def solve_many(self, scores: Floats, stream: Stream, setting: Setting) -> Any:
+        if self.require is not None:
+            self.require(setting)
         scores = _additive(scores) if self.rescales else scores
         return self.solver.solve_many(scores, stream, setting.situation)
 
     def best_many(self, thetas: Floats, stream: Stream, setting: Setting) -> Any:
         if self.score is not None:
             return self.solve_many(self.scores(thetas, setting), stream, setting)
+        if self.priced and isinstance(solver := self.solver, RankingSolver):
+            scores, chances = self._cascade_parts(thetas, setting)
+            solver.kernel_for(setting.situation)  # refuses too few open items
+            items = solver.open_components(setting.situation)
+            return best_rankings(self.reward_sign * scores, chances, items, solver.width, stream)
         choices = self.candidates(setting)
         step = max(1, CELLS_AT_ONCE // len(choices))
         winners = [
@@ -127,13 +155,27 @@ class Objective:
         """Return the mean worth of each choice under each θ, as `(theta, choice)`."""
         if self.reward is None:
             return self.worth.table(self.scores(thetas, setting), choices)
-        data = self._inputs.action_data
-        values = _rewards(self.reward.mean, data, thetas, choices, setting.inputs.copy())
+        if self.priced:
+            return self.reward_sign * cascade_totals(*self._cascade_parts(thetas, setting), choices)
+        values = self.rewards(thetas, choices, setting)
         if not np.isfinite(values).all():
             raise ModelError(
                 f"the reward {self.reward.name!r} is NaN or infinite under a draw of θ"
             )
         return values
+
+    def rewards(self, thetas: Floats, choices: Any, setting: Setting) -> Floats:
+        """Return `values` for a problem with a reward, finite or not."""
+        assert self.reward is not None
+        data = self._inputs.action_data
+        values = _rewards(self.reward.mean, data, thetas, choices, setting.inputs.copy())
+        return values if self.reward_sign > 0 else -values
+
+    def _cascade_parts(self, thetas: Floats, setting: Setting) -> tuple[Floats, Floats]:
+        assert self.priced is not None
+        if self.require is not None:
+            self.require(setting)
+        return self.priced.parts(np.ascontiguousarray(thetas, FLOAT), setting.inputs)
 
     def candidates(self, setting: Setting) -> Any:
         """Return every action that is open, for a problem with a reward but no score."""
@@ -147,9 +189,11 @@ class Objective:
     def _list(self, setting: Setting) -> Any:
         choices = self.solver.enumerate(MAX_SEARCHED, setting.situation)
         if choices is None:
+            remedy = "Use Thompson on a Ranking" if self.priced else "Pass score= too"
             raise ModelError(
-                f"with no score, every action must be tried, and {self.solver.describe()} has "
-                f"more than {MAX_SEARCHED:,} or cannot be listed. Pass score= too"
+                f"with no score for an oracle, every action must be tried, and "
+                f"{self.solver.describe()} has "
+                f"more than {MAX_SEARCHED:,} or cannot be listed. {remedy}"
             )
         return choices
 

@@ -8,9 +8,11 @@ import cloudpickle
 import numpy as np
 
 from ppbandits.actions import Arms
+from ppbandits.actions.gate import guarded
 from ppbandits.actions.protocol import ActionSet
 from ppbandits.arrays import Floats
 from ppbandits.axes import Axes
+from ppbandits.cascade import PricedCascade
 from ppbandits.compiled import Stream
 from ppbandits.engines.choice import ENGINES, choose_plan
 from ppbandits.engines.protocol import Engine, Plan
@@ -23,8 +25,9 @@ from ppbandits.graph.forward import Sampler, prior_sampler
 from ppbandits.graph.likelihood import RowLikelihood
 from ppbandits.graph.outcomes import OutcomeSource
 from ppbandits.graph.payoff import Payoff
+from ppbandits.graph.rewards import same_mean
 from ppbandits.graph.roles import ACTION_DATA, read_model, require_names
-from ppbandits.graph.support import read_support
+from ppbandits.graph.support import bounds, read_support
 from ppbandits.graph.whole import WholeVectors
 from ppbandits.inputs import Inputs
 from ppbandits.labels import Labels
@@ -52,13 +55,14 @@ class Problem:
         The name of a variable with one entry for each component. The oracle gets its mean given
         θ. The default is the outcome.
     reward
-        The name of a scalar variable: what the whole action pays. It is always maximised.
+        The name of a scalar variable: what the whole action pays. Beside a score it is maximised.
     context
         The names of the `pm.Data` that change each round.
     per_round
         The names of Gaussian variables that are new each round and never seen.
     minimize
-        Whether the score is a cost. By default it is for `ShortestPath` and `SpanningTree`.
+        Whether the score, or a reward that has no score beside it, is a cost. By default a score
+        is for `ShortestPath` and `SpanningTree`, and for such a reward they need to be told.
     """
 
     def __init__(
@@ -79,6 +83,8 @@ class Problem:
             raise ModelError(f"actions must be an action set, such as TopM(3), not {actions!r}")
         if not callable(feedback) and feedback not in KINDS:
             raise ModelError(f"feedback={feedback!r} is unknown; use a function or one of {KINDS}")
+        if minimize not in (None, True, False):
+            raise ModelError(f"minimize must be True, False or None, not {minimize!r}")
         roles = _names(outcome), _names(context), _names(per_round)
         if not roles[0]:
             raise ModelError("outcome must name at least one variable")
@@ -89,20 +95,32 @@ class Problem:
         }  # fmt: skip
         score, reward = self._default_payoffs(score, reward)
         count, self.dim = self._find_components(score)
+        if score is None and minimize is None and self.actions.minimizes:
+            raise ModelError(
+                f"{type(self.actions).__name__} minimises, but a reward is a gain. Pass "
+                f"minimize=True if {reward!r} is a cost, or minimize=False to maximise it"
+            )
         coords = self.world.model.coords[self.dim] if self.dim else None
         labels = Labels(range(count) if coords is None else coords, named=coords is not None)
-        self.solver = self.actions.bind(
-            labels, self.actions.minimizes if minimize is None else bool(minimize)
-        )
+        minimize = self.actions.minimizes if minimize is None else bool(minimize)
+        self.solver = guarded(self.actions.bind(labels, minimize))
         self.labels = self.solver.labels
         self._axes: dict[str, Axes] = {}
         self._set_up_feedback(feedback, roles)
         self.inputs = Inputs(self.world, self.solver, self.axes)
-        payoffs = [name and Payoff(self.world, name) for name in (score, reward)]
-        self.objective = Objective(self.solver, self.inputs, *payoffs, feedback == "cascade")  # type: ignore[arg-type,call-arg]
+        self.objective = self._objective(score, reward)
         self._plans: dict[str, Plan] = {}
-        # Elsewhere a fault shows by itself, but these two would give wrong answers in silence.
-        self.untried = not try_on_prior(self) and (reward is not None or feedback == "cascade")
+        try_on_prior(self)
+
+    def _objective(self, score: str | None, reward: str | None) -> Objective:
+        world, cascade = self.world, self.feedback.kind == "cascade"
+        if cascade and score and not reward and score not in world.outcomes.names:
+            is_chance = same_mean(world, world.model[score], world.outcomes.variables[0])
+            if not is_chance and self.solver.width > 1:
+                return Objective(self.solver, self.inputs, None, PricedCascade(world, score), True)
+            cascade = is_chance
+        payoffs = [Payoff(world, name) if name else None for name in (score, reward)]
+        return Objective(self.solver, self.inputs, payoffs[0], payoffs[1], cascade)
 
     @property
     def components(self) -> tuple[Any, ...]:
@@ -151,9 +169,25 @@ class Problem:
         """Return the same problem for another model with the same names."""
         return Problem(model, **self._options)
 
+    def __deepcopy__(self, memo: Any) -> Problem:
+        return self  # it never changes, and a copy would have to compile again
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Machine code cannot travel, so the receiver builds the problem again.
         return _unpickle, (cloudpickle.dumps((self.world.model, self._options)),)
+
+    @cached_property
+    def discrete_bounds(self) -> dict[str, tuple[Floats, ...]]:
+        """The flat bounds of each whole-number variable of θ, which a model may use as an index."""
+        theta = self.world.theta
+        return {
+            variable.name: tuple(
+                np.broadcast_to(end, theta.shapes[variable.name]).ravel()
+                for end in bounds(self.world, variable)
+            )
+            for variable in theta.variables
+            if not variable.dtype.startswith("float")
+        }
 
     @cached_property
     def likelihood(self) -> RowLikelihood:
@@ -186,8 +220,7 @@ class Problem:
         if len(world.outcomes.names) > 1:
             raise ModelError("with several outcomes, say what to optimise with score= or reward=")
         (name,) = world.outcomes.names
-        maximised = not (self._options["minimize"] or self.actions.minimizes)
-        if world.shapes[name] == () and maximised and set(ACTION_DATA) & set(world.inputs.names):
+        if world.shapes[name] == () and set(ACTION_DATA) & set(world.inputs.names):
             return None, name
         return name, None
 

@@ -10,6 +10,7 @@ import xarray as xr
 from ppbandits.actions.protocol import Choice, Solver
 from ppbandits.arrays import FLOAT, Floats, Ints
 from ppbandits.axes import Axes
+from ppbandits.decision import refuse_ids
 from ppbandits.errors import DataError
 from ppbandits.feedback import TOTAL, Feedback, cascade_length
 from ppbandits.labels import is_labelled
@@ -142,6 +143,7 @@ class Reports:
 
     def _read_mapping(self, shown: Ints, outcome: Any) -> tuple[Ints, list[Any]]:
         labels, allowed, found = self._solver.labels, set(shown.tolist()), {}
+        refuse_ids(outcome.keys())
         for label, value in outcome.items():
             component = labels.find(label)
             if component in found:

@@ -12,6 +12,7 @@ from ppbandits.engines.protocol import Rows
 from ppbandits.errors import DataError
 
 if TYPE_CHECKING:
+    from ppbandits.graph.payoff import Payoff
     from ppbandits.problem import Problem
 
 
@@ -39,8 +40,13 @@ class Tally(Struct):
 
 def shows_scores(problem: Problem) -> bool:
     """Whether playing a component shows all that its realised score depends on."""
-    score, feedback, world = problem.objective.score, problem.feedback, problem.world
-    if score is None or not score.is_seen or not feedback.shows_components:
+    score = problem.objective.score
+    return score is not None and shows_score(problem, score)
+
+
+def shows_score(problem: Problem, score: Payoff) -> bool:
+    feedback, world = problem.feedback, problem.world
+    if not score.is_seen or not feedback.shows_components:
         return False
     if score.is_outcome or feedback.kind == "full":
         return True

@@ -1,26 +1,35 @@
 """Try a new problem on draws from its prior, so that a mistake shows at once."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppbandits.agreement import Agreement
 from ppbandits.arrays import Floats
+from ppbandits.cascade import PricedCascade
 from ppbandits.compiled import Stream
 from ppbandits.errors import BanditError, ModelError
 from ppbandits.graph.roles import ACTION_DATA
 from ppbandits.inputs import Setting
+from ppbandits.tally import shows_score
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
 
 _DRAWS = 32
-_RIVALS = 2_000
 
 
-def try_on_prior(problem: Problem) -> bool:
-    """Return false if `try_round` must wait for a real context, or for a sampler."""
+def try_on_prior(problem: Problem) -> None:
+    """What must wait for a real context, or for a sampler, is left as `Objective.require`."""
     objective, solver, setting = problem.objective, problem.solver, problem.inputs.blank
     score, reward = objective.score, objective.reward
+    draw = cache(partial(_prior_draws, problem))
+    if (priced := objective.priced) is not None:
+        _try_prices(problem, priced, draw)
+    elif score is not None and reward is not None:
+        objective.require = Agreement(problem, draw)
     if score is not None and score.mean_reads(ACTION_DATA):
         raise ModelError(
             f"the score {score.name!r} depends on the action, so the oracle cannot use it. Name a "
@@ -35,31 +44,46 @@ def try_on_prior(problem: Problem) -> bool:
         raise ModelError('a point has no order, so pm.Data("position") has no meaning here')
     if "position" in problem.world.inputs.names:
         last = problem.inputs.with_action(setting.inputs, np.arange(solver.width))
-        if reason := problem.inputs.indices.problem_with(last):
+        if reason := problem.inputs.indices.problem_with(last, real_context=False):
             raise ModelError(reason)
     needs_context = bool(solver.context_names) or solver.reads_any_context
-    if score is None and not needs_context:
+    if objective.searches_all and not needs_context:
         objective.candidates(setting)
-    if score is None:
-        return True
+    if (score is None and objective.require is None) or not problem.world.prior_is_forward:
+        return
+    thetas = draw()
     # The example context may be a placeholder, such as zeros, that no real round has.
-    payoffs = [score] if reward is None else [score, reward]
-    reads_context = any(payoff.mean_reads(problem.inputs.data_names) for payoff in payoffs)
-    if not problem.world.prior_is_forward:
-        return False
-    if needs_context or reads_context:
-        _prior_draws(problem, Stream.seeded(0))
-        return False
-    try_round(problem, setting)
-    return True
+    payoffs = filter(None, [score, reward, priced and priced.chance])
+    if needs_context or any(payoff.mean_reads(problem.inputs.data_names) for payoff in payoffs):
+        return
+    if score is not None:
+        _try_oracle(problem, thetas, setting)
+    elif objective.require is not None:
+        objective.require(setting)
 
 
-def try_round(problem: Problem, setting: Setting) -> None:
-    """Check the scores, the oracle and its agreement with the reward, in one setting."""
-    objective, stream = problem.objective, Stream.seeded(0)
-    score, reward = objective.score, objective.reward
+def _try_prices(problem: Problem, priced: PricedCascade, draw: Callable[[], Floats]) -> None:
+    if priced.mean_reads(ACTION_DATA) or priced.chance.mean_reads(ACTION_DATA):
+        raise ModelError(
+            f"in this cascade the score {priced.name!r} or the chance of a click depends on the "
+            "action. Say what the whole action pays with reward="
+        )
+    if priced.is_seen and not shows_score(problem, priced):
+        raise ModelError(
+            f"in a cascade each entry of the score {priced.name!r} may read only that item's own "
+            "outcome. Say what the whole action pays with reward="
+        )
+    if not priced.is_realised:
+
+        def require(setting: Setting) -> None:
+            priced.require_worth(np.ascontiguousarray(draw()), setting.inputs)
+
+        problem.objective.require = require
+
+
+def _try_oracle(problem: Problem, thetas: Floats, setting: Setting) -> None:
+    score = problem.objective.score
     assert score is not None
-    thetas = _prior_draws(problem, stream)
     scores = score.try_mean(thetas, setting.inputs)
     finite = np.isfinite(scores).all(axis=1)
     if not finite.any():
@@ -68,31 +92,13 @@ def try_round(problem: Problem, setting: Setting) -> None:
             "prior. Check the model's parameters, or name another variable with score=. A "
             'CustomDist needs a support_point near its bulk, and dtype="int64" if it is a count'
         )
-    thetas, scores = thetas[finite], scores[finite]
-    if objective.worth.cascade and reward is None and not np.all((scores >= 0) & (scores <= 1)):
-        raise ModelError(
-            f"in a cascade the score {score.name!r} must be a probability; pass reward="
-        )
-    choices = objective.solve_many(scores, stream, setting)
-    if reward is None:
-        return
-    rivals = problem.solver.enumerate(_RIVALS, setting.situation)
-    if rivals is None:
-        shuffled = stream.generator.permuted(np.tile(scores, (4, 1)), axis=1)
-        rivals = np.vstack([choices, objective.solve_many(shuffled, stream, setting)])
-    own = objective.values(thetas, choices, setting).diagonal()
-    values = objective.values(thetas, rivals, setting)
-    if np.any(values.max(axis=1) > own + 1e-6 * np.abs(values).max(axis=1)):
-        raise ModelError(
-            f"the action with the best score {score.name!r} does not maximise the reward "
-            f"{reward.name!r}. Drop score= to search all actions, or check minimize="
-        )
+    problem.objective.solve_many(scores[finite], Stream.seeded(0), setting)
 
 
-def _prior_draws(problem: Problem, stream: Stream) -> Floats:
+def _prior_draws(problem: Problem) -> Floats:
     count = max(2, min(_DRAWS, 200_000 // max(problem.world.theta.size, len(problem.labels))))
     try:
-        thetas = problem.draw_prior(count, stream)
+        thetas = problem.draw_prior(count, Stream.seeded(0))
     except BanditError:
         raise
     except ValueError as error:

@@ -35,13 +35,7 @@ class ComponentSolver(Solver):
 
     def check(self, choice: Ints, situation: Situation) -> None:
         """Raise `ActionError` unless `choice` is an action of this set."""
-        seen: set[int] = set()
-        for index in choice.tolist():
-            if index in seen:
-                raise ActionError(f"the action lists {self.labels[index]!r} twice; list it once")
-            if situation.available is not None and not situation.available[index]:
-                raise ActionError(f"the action uses {self.labels[index]!r}, which is not available")
-            seen.add(index)
+        require_distinct_and_open(self.labels, choice, situation)
 
     def open_components(self, situation: Situation) -> Ints:
         if situation.available is None:
@@ -117,6 +111,16 @@ def _solve_rows(oracle: Any, scores: Floats, stream: Stream, choices: Ints) -> i
         for place in range(count, choices.shape[1]):
             choices[row, place] = -1
     return len(scores)
+
+
+def require_distinct_and_open(labels: Labels, components: Ints, situation: Situation) -> None:
+    seen: set[int] = set()
+    for index in components.tolist():
+        if index in seen:
+            raise ActionError(f"the action lists {labels[index]!r} twice; list it once")
+        if situation.available is not None and not situation.available[index]:
+            raise ActionError(f"the action uses {labels[index]!r}, which is not available")
+        seen.add(index)
 
 
 def members(action: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppbandits.arrays import Bools, Floats
 from ppbandits.compiled import Stream
+from ppbandits.frozen import NOTHING
 from ppbandits.labels import Labels
 
 # An action as numbers: int64 component indices in the action's order, or a float64 point.
@@ -19,7 +20,7 @@ Choice = Any
 class Situation:
     """What limits the actions in one round."""
 
-    context: Mapping[str, Any] = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
     available: Bools | None = None
 
 
@@ -43,9 +44,9 @@ class Solver(ABC):
     context_names
         The entries that the set itself needs from each round's context.
     kernel
-        Optionally, a struct whose `solve(scores, stream, out) -> count` writes the best choice
-        in the usual situation into `out`. It lets `simulate` run in compiled code. It must use
-        `stream` exactly as `solve` does, and return -1 where `solve` would raise an error.
+        In a built-in set, optionally a struct whose `solve(scores, stream, out) -> count` writes
+        the best choice in the usual situation into `out`. It lets `simulate` run in compiled code.
+        It must use `stream` exactly as `solve` does, and return -1 where `solve` would raise.
     """
 
     labels: Labels
@@ -85,6 +86,10 @@ class Solver(ABC):
     @abstractmethod
     def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
         """Return the choice for a user's action, in the order given, or raise `ActionError`."""
+
+    def check(self, choice: Choice, situation: Situation) -> None:
+        """Raise `ActionError` unless a well-formed `choice` is an open action of this set."""
+        self.parse(self.name(choice), situation)
 
     def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
         """Return every action as a row, like `solve_many`. None if that passes `limit` rows."""

@@ -50,8 +50,10 @@ class _IndexPolicy(Policy):
         return scores, belief.solve(scores)
 
     def _indices(self, belief: Belief) -> Floats:
+        if belief.tally is None:
+            raise ModelError(f"a policy that asks {self!r} to choose needs the same tally_cap")
         scores = np.empty(len(belief.problem.labels))
-        self.rule(belief.problem).compute(belief.tally, belief.rounds, scores)
+        _rule(belief.problem, *self._settings()).compute(belief.tally, belief.rounds, scores)
         return scores
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:

@@ -20,6 +20,7 @@ from ppbandits.information.optima import Optima, cells_per_draw, log_count
 _ENOUGH_HITS, _FEWEST_HITS = 400, 10
 _FEW_ACTIONS = 1_000
 _TAIL = 0.005
+_REPLAYS, _SAMPLED_REPLAYS = 1_000, 100
 
 # Plays a round afresh about so many times. Returns the choices, each with how often it came up,
 # and how many independent plays one of them is worth.
@@ -43,13 +44,13 @@ def counted(belief: Belief, optima: Optima) -> tuple[list[tuple[Choice, int]], f
 
 def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) -> list[Estimate]:
     """Replay the round until each choice is well resolved, or about `most` times."""
-    keys = [_key(choice) for choice in choices]
+    keys = [_key(belief, choice) for choice in choices]
     hits, asked, worth = Counter[Any](), 0, 1.0
     while asked < most and min(hits[key] for key in keys) < _ENOUGH_HITS:
         count = min(max(asked, most // 4, 500), max(most - asked, 100))
         played, worth = replay(count)
         for choice, times in played:
-            hits[_key(choice)] += int(times)
+            hits[_key(belief, choice)] += int(times)
         asked += count
     total = hits.total()
     if min(hits[key] for key in keys) < _FEWEST_HITS and (
@@ -62,6 +63,24 @@ def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) 
         )
     # The real choice counts as one more play, so no propensity is 0.
     return [_share(worth * (hits[key] + 1), worth * (total - hits[key])) for key in keys]
+
+
+def replays(belief: Belief) -> int:
+    """Return how often a policy's own `choose` is replayed."""
+    return _REPLAYS if belief.exact else _SAMPLED_REPLAYS
+
+
+def of_batch(
+    belief: Belief, choices: list[Choice], play: Callable[[], list[Choice]]
+) -> list[Estimate]:
+    """For choices that were made together, and that `play` makes afresh."""
+    batches = [play() for _ in range(replays(belief))]
+
+    def at(place: int) -> Estimate:
+        played = [(batch[place], 1) for batch in batches]
+        return by_replay(belief, [choices[place]], lambda _: (played, 1.0), 1)[0]
+
+    return [at(place) for place in range(len(choices))]
 
 
 def of_scores(belief: Belief, scores: Any, choices: list[Choice]) -> list[Estimate]:
@@ -93,8 +112,9 @@ def _tied_for_best(values: Floats, available: Any) -> Any:
     return values >= values.max() - ROUNDING * abs(values.max())
 
 
-def _key(choice: Choice) -> tuple[float, ...]:
-    return tuple(np.asarray(choice).tolist())
+def _key(belief: Belief, choice: Choice) -> tuple[float, ...]:
+    solver, entries = belief.problem.solver, choice.tolist()
+    return tuple(entries if solver.ordered or solver.points else sorted(entries))
 
 
 def _share(hits: float, misses: float) -> Estimate:

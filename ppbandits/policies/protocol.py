@@ -4,24 +4,33 @@ import copy
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ppbandits.actions.gate import is_built_in
 from ppbandits.actions.protocol import Choice
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
+from ppbandits.errors import ModelError
 from ppbandits.information.estimate import Estimate
-from ppbandits.policies.propensity import by_replay, by_round
+from ppbandits.policies.propensity import by_replay, by_round, replays
 
 if TYPE_CHECKING:
     from ppbandits.problem import Problem
 
 # The scores that the oracle was given, if any, and the action.
 Pick = tuple[Floats | None, Choice]
-_REPLAYS, _SAMPLED_REPLAYS = 1_000, 100
+_WAYS_TO_CHOOSE = "choose", "choose_many"
 
 
 class Policy(ABC):
-    """A rule from a belief to an action. It keeps no state, so agents and runs can share it."""
+    """A rule from a belief to an action. Each agent and each run works on its own deep copy."""
 
     reads_round: ClassVar[bool] = True  # whether a choice may depend on `belief.rounds`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # What a parent says about its own choices does not hold for a subclass's.
+        for name in "reads_round", "rule":
+            if _is_outdated(cls, name):
+                setattr(cls, name, vars(Policy)[name])
 
     def check(self, problem: Problem) -> None:
         """Raise `ModelError` if the policy makes no sense for `problem`."""
@@ -51,10 +60,14 @@ class Policy(ABC):
         if self.reads_round and len(choices) > 1:
             return [self.propensities(then, [one])[0] for then, one in by_round(belief, choices)]
 
-        def replay(count: int) -> tuple[list[tuple[Choice, int]], float]:
-            return [(self.choose(copy.copy(belief))[1], 1) for _ in range(count)], 1.0
+        def play() -> Choice:
+            pick = own_copy(self).choose(copy.copy(belief))
+            return (pick if is_built_in(self) else belief.admit(pick, type(self).__name__))[1]
 
-        return by_replay(belief, choices, replay, _REPLAYS if belief.exact else _SAMPLED_REPLAYS)
+        def replay(count: int) -> tuple[list[tuple[Choice, int]], float]:
+            return [(play(), 1) for _ in range(count)], 1.0
+
+        return by_replay(belief, choices, replay, replays(belief))
 
     def rule(self, problem: Problem) -> Any:
         """Optionally return a struct that lets `simulate` run in compiled code.
@@ -63,3 +76,35 @@ class Policy(ABC):
         the oracle, and uses the stream in the same way.
         """
         return None
+
+
+def own_copy(policy: Policy) -> Policy:
+    """Return a policy that shares no state with this one. The built-in ones have none."""
+    if is_built_in(policy):
+        return policy
+    try:
+        return copy.deepcopy(policy)
+    except (TypeError, copy.Error) as error:
+        raise ModelError(
+            f"each agent needs its own copy of the policy, but {type(policy).__name__} cannot be "
+            f"copied: {error}. Keep that part outside the policy, or define __deepcopy__"
+        ) from error
+
+
+def inherits(policy: Policy, method: str) -> bool:
+    """Whether the policy has no `method` written for its own way of choosing."""
+    return _owner(type(policy), method) is Policy or _is_outdated(type(policy), method)
+
+
+def _owner(kind: type, name: str) -> type:
+    return next(parent for parent in kind.__mro__ if name in vars(parent))
+
+
+def _is_outdated(kind: type, name: str) -> bool:
+    """Whether a class overrides how to choose, but has `name` from one of our policies."""
+    owner, order = _owner(kind, name), kind.__mro__
+    return (
+        owner is not Policy
+        and owner.__module__.startswith("ppbandits.")
+        and any(order.index(_owner(kind, way)) < order.index(owner) for way in _WAYS_TO_CHOOSE)
+    )

@@ -52,7 +52,7 @@ class Loop(Struct):
         family, tally = knowledge.family, knowledge.tally
         stream, world_stream, totals = self.stream, self.world_stream, self.totals
         size = len(self.true_scores)
-        scores, outcomes, values = np.empty(size), np.empty(size), np.empty(size)
+        scores, outcomes, values = np.full(size, np.nan), np.empty(size), np.empty(size)
         chosen, everything = np.empty(size, np.int64), np.arange(size)
         for round_ in range(first, stop):
             rule.fill(knowledge, round_, stream, scores)
@@ -74,6 +74,8 @@ class Loop(Struct):
             if tally.cap:
                 tally.add(slots[:seen], values, 1.0)
             regret = shortfall(best, worth.of(self.true_scores, choice))
+            if not regret >= 0:
+                return False
             totals[0] += regret
             totals[1] += worth.of(outcomes, choice) if self.realised else np.nan
             kept = int(totals[2])

@@ -1,0 +1,130 @@
+"""Check that the oracle's answer to the scores is also the best action for the reward."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppbandits.arrays import Bools, Floats
+from ppbandits.compiled import Stream
+from ppbandits.errors import ActionError, ModelError
+from ppbandits.inputs import Setting
+
+if TYPE_CHECKING:
+    from ppbandits.problem import Problem
+
+_RIVALS = 2_000
+_MASKS = 28  # every pair of eight actions
+_REMEMBERED = 4_096
+# Where each round brings a new setting, the later ones get only so many values of the reward.
+_THOROUGH_SETTINGS, _LATER_VALUES = 8, 1_000
+
+
+class Agreement:
+    """Tries each setting before the oracle first answers in it, on draws from the prior."""
+
+    def __init__(self, problem: Problem, draw: Callable[[], Floats]) -> None:
+        objective, inputs = problem.objective, problem.inputs
+        assert objective.score and objective.reward
+        self._objective, self._solver, self._draw = objective, problem.solver, draw
+        self._score, self._reward = objective.score, objective.reward
+        self._reads_context = any(
+            payoff.mean_reads(inputs.data_names) for payoff in (self._score, self._reward)
+        )
+        self._data_names = inputs.data_names
+        self._passed: set[Any] = set()
+        self._tried, self._last = 0, None
+        self._stream = Stream.seeded(0)
+
+    @cached_property
+    def _thetas(self) -> Floats:
+        return np.ascontiguousarray(self._draw())
+
+    @cached_property
+    def _usual_rivals(self) -> Any:
+        return self._solver.enumerate(_RIVALS)
+
+    def __call__(self, setting: Setting) -> None:
+        if setting is self._last or (key := self._key(setting)) in self._passed:
+            return
+        first = not self._tried
+        rivals = self._try(setting, thorough=self._tried < _THOROUGH_SETTINGS)
+        if first and rivals is not None:
+            for mask in self._masks(rivals, setting.situation.available):
+                situation = replace(setting.situation, available=mask)
+                self._try(Setting(setting.inputs, situation), thorough=True)
+        if len(self._passed) >= _REMEMBERED:
+            self._passed.clear()
+        self._passed.add(key)
+        self._tried += 1
+        self._last = setting  # type: ignore[assignment]
+
+    def _key(self, setting: Setting) -> Any:
+        context, mask = setting.situation.context, setting.situation.available
+        return (
+            setting.inputs.tobytes() if self._reads_context else None,
+            None if mask is None else mask.tobytes(),
+            repr([item for item in context.items() if item[0] not in self._data_names]),
+            setting.inputs.tobytes() if self._solver.reads_any_context else None,
+        )
+
+    def _try(self, setting: Setting, thorough: bool) -> Any:
+        """Return the actions that were compared, or None if the setting has no answer."""
+        with contextlib.suppress(ActionError):  # it shows by itself, if a real draw meets it
+            return self._compare(setting, thorough)
+        return None
+
+    def _compare(self, setting: Setting, thorough: bool) -> Any:
+        solver, situation, stream = self._solver, setting.situation, self._stream
+        if solver.context_names or solver.reads_any_context or situation.available is not None:
+            rivals = solver.enumerate(_RIVALS, situation)
+        else:
+            rivals = self._usual_rivals
+        thetas = self._thetas
+        if not thorough:
+            count = 12 if rivals is None else max(2, _LATER_VALUES // len(rivals))
+            thetas = np.roll(thetas, self._tried * count, axis=0)[:count]
+        scores = self._score.mean.each(thetas, setting.inputs)
+        finite = np.isfinite(scores).all(axis=1)
+        if not finite.any():
+            return None
+        thetas, scores = thetas[finite], scores[finite]
+        answers = solver.solve_many(scores, stream, situation)
+        if rivals is None:
+            shuffled = stream.generator.permuted(np.tile(scores, (4, 1)), axis=1)
+            rivals = np.vstack([answers, solver.solve_many(shuffled, stream, situation)])
+        values = self._objective.rewards(thetas, np.vstack([answers, rivals]), setting)
+        usable = np.isfinite(values).all(axis=1)
+        own, values = values.diagonal()[usable], values[usable]
+        if np.any(values.max(axis=1) > own + 1e-6 * np.abs(values).max(axis=1)):
+            raise ModelError(
+                f"the action with the best score {self._score.name!r} does not maximise the reward "
+                f"{self._reward.name!r}{self._among(situation.available)}. Drop score= to search "
+                "all actions, or check minimize="
+            )
+        return rivals
+
+    def _among(self, mask: Bools | None) -> str:
+        if mask is None:
+            return ""
+        labels = [self._solver.labels[index] for index in np.flatnonzero(mask)]
+        return f" when only {labels[:8]}{' and others' * (len(labels) > 8)} are available"
+
+    def _masks(self, rivals: Any, available: Bools | None) -> Iterator[Bools]:
+        """Open just enough for two actions, which then meet whatever else is better."""
+        size, generator = len(self._solver.labels), self._stream.generator
+        rivals = np.unique(rivals, axis=0)
+        pairs: Any = itertools.combinations(range(len(rivals)), 2)
+        if len(rivals) * (len(rivals) - 1) > 2 * _MASKS:
+            pairs = generator.integers(len(rivals), size=(_MASKS, 2))
+        for pair in pairs:
+            rows = rivals[list(pair)]
+            mask = rows.any(axis=0) if self._solver.points else np.isin(range(size), rows)
+            if self._solver.points and mask.all():
+                mask = generator.random(size) < 0.5
+            if mask.any():
+                yield mask if available is None else mask & available
