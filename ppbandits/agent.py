@@ -13,7 +13,7 @@ import xarray as xr
 from ppbandits import information, logs, storage
 from ppbandits.actions.gate import is_built_in
 from ppbandits.checks import MAX_NUMBERS, require_count
-from ppbandits.decision import UNSIGNED, Decision, OpenRound, issue, issuer_of
+from ppbandits.decision import UNSIGNED, Decision, OpenRound, issuer_of
 from ppbandits.errors import BanditError, DataError, ModelError
 from ppbandits.export.posterior import Exporter
 from ppbandits.graph.conditioned import conditioned_model
@@ -138,21 +138,17 @@ class Agent:
         with self._lock:
             if type(decision_or_action) is Decision:
                 entry = self._find(decision_or_action, context)
-            else:
-                if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
-                    raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
-                setting = problem.inputs.setting(context)
-                choice = problem.inputs.choice(decision_or_action, setting.situation)
-                inputs = problem.inputs.with_action(setting.inputs, choice)
-                entry = OpenRound(issue(UNSIGNED, learner.rounds, None), choice, inputs)
-            slots, values = problem.reports.read(entry.choice, outcome)
-            # NaN is still awaited, but an empty mapping says that a feedback rule showed nothing.
-            if (
-                len(slots)
-                or entry.decision.id == learner.rounds
-                or not _is_awaited(problem, outcome)
-            ):
-                learner.record(entry, slots, values)
+                slots, values = problem.reports.read(entry.choice, outcome)
+                # NaN is still awaited, but an empty mapping says that a rule showed nothing.
+                if len(slots) or not _is_awaited(problem, outcome):
+                    learner.record(entry, slots, values)
+                return
+            if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
+                raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
+            setting = problem.inputs.setting(context)
+            choice = problem.inputs.choice(decision_or_action, setting.situation)
+            slots, values = problem.reports.read(choice, outcome)
+            learner.record_new(slots, values, problem.inputs.with_action(setting.inputs, choice))
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
         pending = self._learner.pending.get(decision.id)

@@ -111,7 +111,7 @@ class Agreement:
     def _among(self, mask: Bools | None) -> str:
         if mask is None:
             return ""
-        labels = [self._solver.labels[index] for index in np.flatnonzero(mask)]
+        labels = [self._solver.labels[index] for index in np.flatnonzero(mask).tolist()]
         return f" when only {labels[:8]}{' and others' * (len(labels) > 8)} are available"
 
     def _masks(self, rivals: Any, available: Bools | None) -> Iterator[Bools]:

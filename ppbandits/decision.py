@@ -13,6 +13,7 @@ from ppbandits.errors import ActionError
 from ppbandits.frozen import NOTHING, frozen
 
 UNSIGNED = 0  # the issuer of a decision that was built by hand, or read from a file
+NO_SLOTS, NO_VALUES = np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class DecisionId(int):
@@ -80,7 +81,7 @@ def issue(
 ) -> Decision:
     """Return a signed decision. It takes `scores` over, and `context` must be frozen."""
     if scores is not None:
-        scores.setflags(False)
+        scores.setflags(False)  # type: ignore[call-arg]  # as a keyword it takes twice as long
     # Filling a frozen class costs a microsecond, a tenth of a round. So it is frozen afterwards.
     draft: Any = _Draft()
     draft._issuer, draft.id, draft.action = issuer, DecisionId(round_), action
@@ -114,5 +115,5 @@ class OpenRound(NamedTuple):
     decision: Decision
     choice: Choice
     inputs: Floats
-    slots: Ints = np.empty(0, dtype=np.int64)
-    values: Floats = np.empty(0)
+    slots: Ints = NO_SLOTS
+    values: Floats = NO_VALUES

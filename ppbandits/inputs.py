@@ -17,7 +17,7 @@ from ppbandits.graph.indices import IndexCheck
 from ppbandits.graph.roles import ACTION_DATA
 from ppbandits.graph.world import World
 
-_CONTAINERS = tuple, list, set, frozenset, dict
+_CONTAINERS = {tuple, list, set, frozenset, dict}
 
 
 class Setting(NamedTuple):
@@ -95,7 +95,7 @@ class Inputs:
                 context[name] = frozen(value)
                 continue
             numbers = self._numbers(name, value)
-            numbers.setflags(False)
+            numbers.setflags(write=False)
             inputs[self._layout.slices[name]] = numbers.ravel()
             context[name] = value if np.isscalar(value) else numbers
         if problem := self.indices.problem_with(inputs):
@@ -110,8 +110,8 @@ class Inputs:
 
     def choice(self, action: Any, situation: Situation) -> Choice:
         """Return the choice for a user's action, if it is in the set and open."""
-        if type(action) is DecisionId or isinstance(action, _CONTAINERS):
-            refuse_ids(action if isinstance(action, _CONTAINERS) else [action])
+        if (kind := type(action)) is DecisionId or kind in _CONTAINERS:
+            refuse_ids([action] if kind is DecisionId else action)
         return self._solver.parse(action, situation)
 
     def with_action(self, inputs: Floats, choice: Choice) -> Floats:

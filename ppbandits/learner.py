@@ -9,7 +9,17 @@ from ppbandits.actions.gate import is_built_in
 from ppbandits.arrays import Floats, Ints
 from ppbandits.belief import Belief, CheckedBelief
 from ppbandits.compiled import Stream
-from ppbandits.decision import UNSIGNED, Decision, OpenRound, issue, issuer_of, new_issuer, sign
+from ppbandits.decision import (
+    NO_SLOTS,
+    NO_VALUES,
+    UNSIGNED,
+    Decision,
+    OpenRound,
+    issue,
+    issuer_of,
+    new_issuer,
+    sign,
+)
 from ppbandits.engines.protocol import Rows
 from ppbandits.history import History, join_rounds, select
 from ppbandits.inputs import Setting
@@ -102,11 +112,13 @@ class Learner:
         action, context = problem.solver.name(choice), setting.situation.context
         decision = issue(self.issuer, round_, action, scores, context, propensity, error)
         inputs = problem.inputs.with_action(setting.inputs, choice)
-        self.pending[round_] = entry = OpenRound(decision, choice, inputs)
+        # A named tuple's own constructor takes twice as long.
+        entry = tuple.__new__(OpenRound, (decision, choice, inputs, NO_SLOTS, NO_VALUES))
+        self.pending[round_] = entry
         return entry
 
     def record(self, entry: OpenRound, slots: Ints, values: Floats) -> None:
-        """Take in what was seen of a pending round, or of a new one if its id is `rounds`."""
+        """Take in what was seen of a decision's round."""
         feedback = self.problem.feedback
         decision, choice, inputs, earlier_slots, earlier_values = entry
         known = len(earlier_slots)
@@ -114,16 +126,27 @@ class Learner:
             slots, values = feedback.combine(choice, earlier_slots, earlier_values, slots, values)
         if self.problem.vectors.exist:
             self.problem.vectors.require(slots)
-        mark = self._mark(decision.id)
+        mark = self._mark(round_ := decision.id)
         try:
-            if decision.id == self.rounds:
-                self._advance(1)
-            elif feedback.is_complete(choice, slots, values):
-                self.pending.pop(decision.id, None)
+            if feedback.is_complete(choice, slots, values):
+                self.pending.pop(round_, None)
             else:
-                self.pending[decision.id] = entry._replace(slots=slots, values=values)
+                self.pending[round_] = entry._replace(slots=slots, values=values)
             if len(slots) > known:
-                self._learn(decision.id, slots, values, inputs, known)
+                self._learn(round_, slots, values, inputs, known)
+        except BaseException:
+            self._undo(mark)
+            raise
+
+    def record_new(self, slots: Ints, values: Floats, inputs: Floats) -> None:
+        """Take in a round that no decision opened."""
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(slots)
+        mark = self._mark()
+        try:
+            self._advance(1)
+            if len(slots):
+                self._learn(self.rounds - 1, slots, values, inputs)
         except BaseException:
             self._undo(mark)
             raise

@@ -76,11 +76,9 @@ class Objective:
         self.rescales = cascade and reward is None and not solver.ranks
 
     @property
-    def names(self) -> tuple[str | None, str | None]:
-        """The variables that were given as the score and as the reward."""
-        if self.priced:
-            return self.priced.name, None
-        return self.score and self.score.name, self.reward and self.reward.name  # type: ignore[return-value]
+    def given(self) -> tuple[Payoff | None, Payoff | None]:
+        """The score and the reward as the user named them, which is what identifies a problem."""
+        return (self.priced, None) if self.priced else (self.score, self.reward)
 
     @cached_property
     def _worth_kernel(self) -> Callable[..., float]:

@@ -147,13 +147,11 @@ def test_a_decision_keeps_its_context():
 @pytest.mark.parametrize("name", ["projects", "correlated_bridge"])
 def test_parts_in_any_order_equal_the_whole(name):
     whole, parts = (ppb.Agent(zoo(name), discount=0.8, rng=0) for _ in range(2))
-    decisions, _ = whole.choose_many(3), parts.choose_many(3)
+    twins, decisions = whole.choose_many(3), parts.choose_many(3)
     rng = np.random.default_rng(0)
     arrivals = [(d, {label: rng.uniform(1, 2)}) for d in decisions for label in d.action]
-    for decision in decisions:
-        whole.observe(
-            decision, {k: v for d, part in arrivals if d is decision for k, v in part.items()}
-        )
+    for twin in twins:
+        whole.observe(twin, {k: v for d, part in arrivals if d == twin for k, v in part.items()})
     for at in rng.permutation(len(arrivals)):
         assert arrivals[at][0] in parts.pending
         parts.observe(*arrivals[at])
