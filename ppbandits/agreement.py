@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppbandits.arrays import Bools, Floats
-from ppbandits.compiled import Stream
+from ppbandits.compiled import Stream, kernel
 from ppbandits.errors import ActionError, ModelError
 from ppbandits.inputs import Setting
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _RIVALS = 2_000
 _MASKS = 28  # every pair of eight actions
+_PROBES = 8
 _REMEMBERED = 4_096
 # Where each round brings a new setting, the later ones get only so many values of the reward.
 _THOROUGH_SETTINGS, _LATER_VALUES = 8, 1_000
@@ -35,10 +36,12 @@ class Agreement:
         self._reads_context = any(
             payoff.mean_reads(inputs.data_names) for payoff in (self._score, self._reward)
         )
-        self._data_names = inputs.data_names
+        self._data_names, self._action_is_index = inputs.data_names, inputs.action_is_index
+        self._turns = itertools.count()
         self._passed: set[Any] = set()
         self._tried, self._last = 0, None
         self._stream = Stream.seeded(0)
+        self._probes: Any = None  # some actions that use every component between them
 
     @cached_property
     def _thetas(self) -> Floats:
@@ -49,7 +52,9 @@ class Agreement:
         return self._solver.enumerate(_RIVALS)
 
     def __call__(self, setting: Setting) -> None:
-        if setting is self._last or (key := self._key(setting)) in self._passed:
+        if setting is self._last or self._is_total(setting):
+            return
+        if (key := self._key(setting)) in self._passed:
             return
         first = not self._tried
         rivals = self._try(setting, thorough=self._tried < _THOROUGH_SETTINGS)
@@ -57,11 +62,40 @@ class Agreement:
             for mask in self._masks(rivals, setting.situation.available):
                 situation = replace(setting.situation, available=mask)
                 self._try(Setting(setting.inputs, situation), thorough=True)
+            self._probes = self._choose_probes(rivals, setting)
         if len(self._passed) >= _REMEMBERED:
             self._passed.clear()
         self._passed.add(key)
         self._tried += 1
         self._last = setting  # type: ignore[assignment]
+
+    def _choose_probes(self, rivals: Any, setting: Setting) -> Any:
+        """Return None unless the reward has been the scores' total so far."""
+        solver, size = self._solver, len(self._solver.labels)
+        if self._objective.worth.cascade or self._action_is_index or size > _RIVALS:
+            return None
+        # Each component alone shows its own share, even if it was closed in this setting.
+        alone = np.eye(size) if solver.points else np.full((size, solver.width), -1)
+        if not solver.points:
+            alone[:, 0] = np.arange(size)
+        probes = np.vstack([alone, self._stream.generator.permutation(rivals)[:_PROBES]])
+        return probes if self._sums(self._thetas, probes, setting) else None
+
+    def _is_total(self, setting: Setting) -> bool:
+        """A reward that is the scores' total agrees under any mask, which one draw can show."""
+        if self._probes is None:
+            return False
+        at = next(self._turns) % len(self._thetas)
+        if found := self._sums(self._thetas[at : at + 1], self._probes, setting):
+            self._last = setting  # type: ignore[assignment]
+        return found
+
+    def _sums(self, thetas: Floats, choices: Any, setting: Setting) -> bool:
+        try:
+            totals = self._objective.worth.table(self._objective.scores(thetas, setting), choices)
+        except ModelError:  # a score overflows under these draws
+            return False
+        return _differ_by_constants(totals, self._objective.rewards(thetas, choices, setting))
 
     def _key(self, setting: Setting) -> Any:
         context, mask = setting.situation.context, setting.situation.available
@@ -86,7 +120,7 @@ class Agreement:
             rivals = self._usual_rivals
         thetas = self._thetas
         if not thorough:
-            count = 12 if rivals is None else max(2, _LATER_VALUES // len(rivals))
+            count = 12 if rivals is None else min(max(2, _LATER_VALUES // len(rivals)), 12)
             thetas = np.roll(thetas, self._tried * count, axis=0)[:count]
         scores = self._score.mean.each(thetas, setting.inputs)
         finite = np.isfinite(scores).all(axis=1)
@@ -128,3 +162,17 @@ class Agreement:
                 mask = generator.random(size) < 0.5
             if mask.any():
                 yield mask if available is None else mask & available
+
+
+@kernel
+def _differ_by_constants(ours: Floats, theirs: Floats) -> bool:
+    """Whether each row's gap is the same in every column, up to rounding."""
+    for row in range(len(ours)):
+        size = 0.0
+        for value in ours[row]:
+            size = max(size, abs(value))
+        for column in range(ours.shape[1]):
+            drift = ours[row, column] - theirs[row, column] - (ours[row, 0] - theirs[row, 0])
+            if not abs(drift) <= 1e-9 * size:
+                return False
+    return True

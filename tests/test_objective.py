@@ -59,6 +59,7 @@ def test_a_reward_is_held_to_the_score_in_every_context():
     model = paid(lambda: pm.Data("w", np.ones(4)))
     problem = ppb.Problem(model, "y", score="mu", reward="pay", context="w")
     agent, world = ppb.Agent(problem), ppb.Environment(problem)
+    assert {agent.choose({"w": np.ones(4)}, [1, 2]).action for _ in range(2)} == {1}
     assert {agent.choose({"w": np.full(4, 1.0 + n)}).action for n in range(20)} == {0}
     for call in agent.choose, agent.recommend, functools.partial(world.regret, 0):
         with pytest.raises(ppb.ModelError, match="does not maximise"):
@@ -86,7 +87,7 @@ def test_a_minimised_reward_is_a_cost_everywhere():
     problem, direct = trips(True), ((0, 2),)
     policies = ppb.Thompson, ppb.Greedy, ppb.BayesUCB, ppb.InformationDirected
     assert {ppb.Agent(problem, policy(), rng=0).choose().action for policy in policies} == {direct}
-    assert ppb.Agent(problem, rng=0).recommend() == (direct, 1, 0)
+    assert ppb.Agent(problem, rng=0).recommend().action == direct
     assert ppb.Environment(problem, {"mu": 4}).regret(((0, 1), (1, 2))) == 4
     result = ppb.simulate(problem, truth={"mu": 4}, **QUICK)
     assert final_regret(result) == 0

@@ -36,6 +36,11 @@ class _IndexPolicy(Policy):
         return np.inf
 
     def check(self, problem: Problem) -> None:
+        if problem.objective.priced:
+            raise ModelError(
+                f"{type(self).__name__} gives each item one index, which cannot rank a cascade "
+                "with prices. Use a policy that reads the posterior, such as Thompson"
+            )
         if not shows_scores(problem):
             raise ModelError(
                 f"{type(self).__name__} uses sample means, but the agent never sees a component's "
