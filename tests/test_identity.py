@@ -25,7 +25,7 @@ from tests.helpers import ROOT, draws, zoo
 STUDY = {"horizon": 12, "runs": 2, "measures": (), "rng": 1}
 
 
-def market(regions=("north", "south"), dim="region", dear=(0, 0), tax=1.0, cap=9.0):
+def market(regions=("north", "south"), dim="region", dear=(0, 0), tax=1.0, cap=90.0, holiday=17):
     """Fifty seasons and twelve goods, with one price that stands out."""
     prices = np.ones((50, 12))
     prices[dear] = 1.5
@@ -34,7 +34,7 @@ def market(regions=("north", "south"), dim="region", dear=(0, 0), tax=1.0, cap=9
         mix = pm.Data("mix", np.zeros(2), dims=dim)
         mean = pm.Normal("appeal", dims=("good", dim)) @ mix
         sales = pm.Normal("sales", mean, 1 + (mix[0] > cap), dims="good")
-        rate = pt.switch(mix[1] > 0.5, tax, 1.0)
+        rate = pt.switch(mix[1] > 0.5, tax, 1.0) + pt.eq(mix[0], holiday)
         pm.Deterministic("income", (shown * sales * pt.as_tensor(prices)[season]).sum() * rate)
     return ppb.Problem(model, "sales", reward="income", context=["season", "mix"])
 
@@ -53,7 +53,8 @@ def market_file(tmp_path_factory):
         {"regions": ("east", "west"), "dim": "area"},
         {"dear": (47, 10)},
         {"tax": 0.99},
-        {"cap": 0.5},
+        {"cap": 20},
+        {"holiday": 18},
     ],
     ids=str,
 )
@@ -188,6 +189,7 @@ HOLDERS = [
     lambda k: nx.path_graph([0, k]),
     lambda k: stats.norm(k),
     lambda k: ppb.Greedy(k / 10),
+    lambda k: (np.exp, np.log, np.sqrt)[k],
     np.random.default_rng,
     with_global,
     in_module,

@@ -3,6 +3,7 @@
 Libraries' functions and classes go by name. The digest is the same in every process.
 """
 
+import copyreg
 import dataclasses
 import dis
 import functools
@@ -214,7 +215,8 @@ def _contents(value: Any) -> Any:
     wraps = callable(value) or isinstance(value, classmethod)
     if wraps and _is_library(type(value).__module__) and hasattr(value, "__wrapped__"):
         return value.__wrapped__
-    if isinstance(recipe := value.__reduce_ex__(4), str):
+    reduce = copyreg.dispatch_table.get(type(value))  # as pickle does, for ufuncs and patterns
+    if isinstance(recipe := reduce(value) if reduce else value.__reduce_ex__(4), str):
         return str(getattr(value, "__module__", "")).partition(".")[0], recipe
     return [list(part) if isinstance(part, Iterator) else part for part in recipe[1:]]
 

@@ -17,7 +17,8 @@ from ppbandits.problem import Problem
 _NUMBERS = 100_000  # in one table of probes
 _USUAL_ROWS, _MOST_ROWS, _MOST_ACTIONS = 48, 1024, 2000
 _SCALES = (1, 1, 3, 10, 100, 1000)
-_MOST_FAILURES = 24  # a draw by rejection takes long to fail
+_CODES = 32  # a context may be a small whole number, such as an hour
+_MOST_FAILURES = 64  # a draw by rejection takes long to fail
 _HUGE = 1e12
 
 
@@ -53,15 +54,20 @@ def inputs(problem: Problem) -> Floats:
     spans = {
         name: _span(problem, name) for name in problem.inputs.data_names if name in check.names
     }
-    wanted = max(_USUAL_ROWS, math.prod(spans.values()) + 1) if layout.size else 0
+    # The mildest contexts come first, and each value of an index gets one, lest its draw fail.
+    mild = max(4, math.prod(spans.values()))
+    wanted = 1 + mild + _USUAL_ROWS + _CODES * bool(problem.inputs.data_names)
     room = _NUMBERS // (layout.size + world.outcomes.size + len(problem.labels))
-    count = int(np.clip(min(wanted or len(thetas(problem)), room), 2, _MOST_ROWS))
+    count = int(np.clip(min(wanted if layout.size else len(thetas(problem)), room), 2, _MOST_ROWS))
     rows, choices = [world.example_inputs], actions(problem)
     for row in range(count - 1):
-        # Many contexts must be positive, or are codes such as a weekday.
-        made = rng.normal(size=layout.size) * (1 if spans else rng.choice(_SCALES))
-        made = np.abs(made) if row % 3 < 2 else made
-        made = made.round() if row % 3 == 1 else made
+        if row < mild:
+            made = rng.random(layout.size)
+        elif row < mild + _USUAL_ROWS:
+            made = rng.normal(size=layout.size) * rng.choice(_SCALES)
+            made = np.abs(made) if row % 3 else made  # many contexts must be positive
+        else:
+            made = (row + np.arange(layout.size, dtype=float)) % _CODES
         rest = row
         for name, place in layout.slices.items():
             if name in spans:
