@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits import actions
+from ppbandits.actions import Oracle
+from ppbandits.actions.gate import is_built_in
 from ppbandits.actions.protocol import Situation
 from ppbandits.compiled import Stream
 from ppbandits.fingerprint.contents import describe, same, sha256
@@ -54,9 +55,9 @@ def fit(problem: Problem, stored: dict[str, Any]) -> bool:
 
 def _own_actions(problem: Problem) -> Any:
     own = problem.actions
-    if type(own) is actions.Oracle:
+    if type(own) is Oracle:
         return own.function
-    return None if type(own) in vars(actions).values() else own
+    return None if is_built_in(own) else own
 
 
 def _own_feedback(problem: Problem) -> Any:

@@ -24,10 +24,6 @@ POLICIES: dict[str, type[Policy]] = {
 }
 
 
-def is_built_in(policy: Policy) -> bool:
-    return type(policy) in POLICIES.values()
-
-
 def to_text(policy: Policy) -> str:
     """Describe a policy as JSON, from which `from_text` can rebuild a built-in one."""
     key = next((key for key, kind in POLICIES.items() if type(policy) is kind), None)

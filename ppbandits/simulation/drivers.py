@@ -1,6 +1,5 @@
 """The two ways to play a run. From one seed they make the same choices."""
 
-import copy
 import itertools
 from typing import Any, cast
 
@@ -14,6 +13,7 @@ from ppbandits.engines.protocol import Engine
 from ppbandits.errors import DataError
 from ppbandits.nature import ModelNature, Nature, settings
 from ppbandits.policies import Policy
+from ppbandits.policies.protocol import own_copy
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.loop import Knowledge, Loop
 from ppbandits.tally import Tally
@@ -34,7 +34,7 @@ class PythonDriver:
         self._nature.begin(rng)
         self.agent = Agent(
             experiment.problem,
-            copy.deepcopy(self._policy),
+            self._policy,
             engine=experiment.engine,
             discount=experiment.discount,
             rng=rng,
@@ -123,7 +123,7 @@ class CompiledDriver:
                 np.empty(0),
                 tally,
             ),
-            rule=copy.deepcopy(policy).rule(problem),
+            rule=own_copy(policy).rule(problem),
             oracle=problem.solver.kernel,
             stream=self._streams[0],
             discount=float(experiment.discount),

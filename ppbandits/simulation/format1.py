@@ -12,6 +12,7 @@ import numpy as np
 
 from ppbandits import policies
 from ppbandits.actions import Oracle
+from ppbandits.actions.gate import is_built_in
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
 from ppbandits.fingerprint.format1 import difference
@@ -44,7 +45,7 @@ def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
         if first == second:  # a function with randomness of its own cannot be known
             found["oracle or feedback function"] = _digest(first)
     for name, policy in experiment.policies.items():
-        if not policies.is_built_in(policy):
+        if not is_built_in(policy):
             with contextlib.suppress(OSError, TypeError):  # typed at a prompt, it has no source
                 found[f"policy {name}"] = _digest(inspect.getsource(type(policy)))
     return found

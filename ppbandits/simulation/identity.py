@@ -10,6 +10,7 @@ import numpy as np
 
 from ppbandits import fingerprint, policies
 from ppbandits.actions.components import stable_text
+from ppbandits.actions.gate import is_built_in
 from ppbandits.fingerprint import functions
 from ppbandits.fingerprint.contents import Digester, describe, same
 from ppbandits.inputs import Setting, context_dict
@@ -113,7 +114,7 @@ def _code(experiment: Experiment) -> dict[str, Any]:
     found = {
         f"policy {name}": describe(policy, known_objects(experiment))
         for name, policy in experiment.policies.items()
-        if not policies.is_built_in(policy)
+        if not is_built_in(policy)
     }
     for role, problem in problems(experiment).items():
         if own := functions.code(problem):
@@ -126,7 +127,7 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
     return {
         "horizon": experiment.horizon,
         "policies": {
-            name: policies.to_text(policy) if policies.is_built_in(policy) else None
+            name: policies.to_text(policy) if is_built_in(policy) else None
             for name, policy in experiment.policies.items()
         },
         "engine": experiment.engine,

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ppbandits.actions.gate import is_built_in
 from ppbandits.arrays import Floats
 from ppbandits.belief import Belief
 from ppbandits.compiled import Stream
 from ppbandits.errors import ActionError, BanditError
 from ppbandits.fingerprint.contents import Digester, Incomparable
 from ppbandits.nature import make_nature, settings
-from ppbandits.policies import Policy, is_built_in
+from ppbandits.policies import Policy
 from ppbandits.simulation.drivers import CompiledDriver, PythonDriver
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.identity import known_objects
