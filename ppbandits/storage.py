@@ -14,7 +14,7 @@ import xarray as xr
 from ppbandits import fingerprint, policies
 from ppbandits.arrays import Floats
 from ppbandits.compiled import Stream
-from ppbandits.decision import Decision, OpenRound
+from ppbandits.decision import UNSIGNED, Decision, OpenRound
 from ppbandits.engines.protocol import Plan, Rows
 from ppbandits.errors import StorageError
 from ppbandits.files import write_netcdf
@@ -36,6 +36,7 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
         "problem": probe,
         "history": {"rounds": rounds, **rows._asdict()},
         "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
+        "issuers": {"since": np.array(learner.issuers, dtype=np.int64)},
         "engine": learner.engine.state(),
         "coordinates": {"probe": _coordinates(learner.plan)[0], "order": _order(problem)},
         "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
@@ -182,6 +183,8 @@ class Saved:
         learner.rounds = self._rounds
         learner.history.extend(rounds, Rows(**history))
         learner.pending = _unpack_pending(self._problem, self._groups["pending"])
+        issuers = self._groups.get("issuers", {"since": np.array([(0, UNSIGNED)])})
+        learner.succeed(issuers["since"].tolist())
         if self._engine_fits(learner.plan):
             learner.engine.restore(self._groups["engine"])
         else:

@@ -18,7 +18,7 @@ import pytest
 from scipy import stats
 
 import ppbandits as ppb
-from ppbandits import fingerprint
+from ppbandits import fingerprint, storage
 from ppbandits.fingerprint.contents import describe, same
 from tests.helpers import ROOT, draws, zoo
 
@@ -121,6 +121,17 @@ def test_any_changed_attribute_is_damage(tmp_path):
                 file.attrs.update({} if changed is None else {name: changed})
             with pytest.raises(ppb.StorageError):
                 ppb.Agent.load(path, agent.problem)
+
+
+def test_a_file_keeps_who_issued_each_decision(tmp_path):
+    agent, twin, loaded = (ppb.Agent(zoo("bernoulli"), rng=0) for _ in range(3))
+    own, alike = agent.choose(), twin.choose()
+    agent.save(tmp_path / "agent.nc")
+    storage.Saved(tmp_path / "agent.nc", agent.problem).restore(loaded._learner, None)
+    with pytest.raises(ppb.DataError):
+        loaded.observe(alike, 1)
+    loaded.observe(own, 1)
+    assert not loaded.pending
 
 
 def test_a_state_with_other_names_is_rebuilt_from_the_history(tmp_path, monkeypatch):

@@ -188,6 +188,7 @@ class Digester:
             if name not in skipped
             and (not name.startswith("__") or inspect.isfunction(member))
             and not inspect.ismemberdescriptor(member)
+            and member is not vars(policies.Policy).get(name, kind)  # a default that we put back
         }
         return [self(kind.__bases__), self(members)]
 
