@@ -116,9 +116,7 @@ class ProgramSolver(PointSolver):
     def admit(self, point: Floats) -> Floats:
         polytope = self._polytope
         rounded = np.where(polytope.whole, point.round() + 0.0, point)
-        outside = _outside(point, polytope.lower, polytope.upper) & ~(
-            polytope.may_skip & (point == 0)
-        )
+        outside = polytope.outside(point)
         for index in np.flatnonzero(outside | (np.abs(point - rounded) > SLACK))[:1]:
             raise ActionError(
                 f"the entry for {self.labels[index]!r} is {point[index]:g}; it must be a "
@@ -126,7 +124,7 @@ class ProgramSolver(PointSolver):
                 f"{polytope.upper[index]:g}"
             )
         totals = polytope.matrix @ rounded
-        for row in np.flatnonzero(_outside(totals, polytope.low, polytope.high))[:1]:
+        for row in np.flatnonzero(polytope.violated(rounded))[:1]:
             raise ActionError(
                 f"the point violates constraint {row}: it gives {totals[row]:g}, which must be "
                 f"from {polytope.low[row]:g} to {polytope.high[row]:g}"
@@ -164,8 +162,3 @@ class ProgramSolver(PointSolver):
         return fingerprint(
             "program", self.minimize, self.labels.values, [(part + 0.0).tolist() for part in parts]
         )
-
-
-def _outside(values: Floats, low: Floats, high: Floats) -> Any:
-    slack = SLACK + 1e-9 * np.abs(values)
-    return (values < low - slack) | (values > high + slack)
