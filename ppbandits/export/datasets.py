@@ -12,13 +12,27 @@ SAMPLE = ("chain", "draw")
 
 def storable(labels: Sequence[Any]) -> Any:
     """Return labels as a coordinate that NetCDF can hold: tuples and mixed types become text."""
-    kinds = {type(label) for label in labels}
-    if len(kinds) == 1 and not issubclass(kinds.pop(), tuple):
-        values = pd.Index(list(labels)).to_numpy()
-        if values.dtype != object:
-            return values
+    index = pd.Index(list(labels), tupleize_cols=False)
+    if index.inferred_type == "date":
+        index = pd.DatetimeIndex(index)
+    values = index.to_numpy()
+    # A float cannot tell large whole numbers apart.
+    if values.dtype != object and index.nunique(dropna=False) == len(set(labels)):
+        return values
     texts = [str(label) for label in labels]
     return np.array(texts if len(set(texts)) == len(texts) else [repr(label) for label in labels])
+
+
+def without_slashes(dataset: xr.Dataset) -> xr.Dataset:
+    """Write "/" in a name as "_", since a DataTree would take it for a path."""
+    names = {*dataset.dims, *dataset.variables}
+    for name in sorted(name for name in map(str, names) if "/" in name):
+        free = name.replace("/", "_")
+        while free in names:
+            free += "_"
+        names.add(free)
+        dataset = dataset.rename({name: free})
+    return dataset
 
 
 def sampled(variables: Mapping[str, Any], shape: Sequence[int]) -> xr.Dataset:

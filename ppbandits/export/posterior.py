@@ -7,7 +7,7 @@ import xarray as xr
 
 from ppbandits.arrays import Floats
 from ppbandits.checks import require_room
-from ppbandits.export.datasets import SAMPLE, sampled, storable
+from ppbandits.export.datasets import SAMPLE, sampled, storable, without_slashes
 from ppbandits.export.observations import Observations
 from ppbandits.graph.pointwise import determined_by_theta, evaluate_each
 from ppbandits.learner import Learner
@@ -46,7 +46,7 @@ class Exporter:
             groups["log_likelihood"] = observations.log_likelihood(draws.flat, shape)
         for dataset in groups.values():
             dataset.attrs["inference_library"] = "ppbandits"
-        return xr.DataTree.from_dict(groups)
+        return xr.DataTree.from_dict({name: without_slashes(own) for name, own in groups.items()})
 
     def _variables(self, theta: Floats) -> xr.Dataset:
         problem, world, score = self._problem, self._world, self._problem.objective.score
