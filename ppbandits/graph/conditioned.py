@@ -14,9 +14,9 @@ from pytensor.tensor.random.op import RandomVariable
 from ppbandits.arrays import Floats
 from ppbandits.engines.protocol import Rows
 from ppbandits.graph.cells import Cells
-from ppbandits.graph.copies import name_aliases, without_initvals
+from ppbandits.graph.copies import name_aliases, quiet_copying, without_initvals
 from ppbandits.graph.forward import Sampler
-from ppbandits.graph.functions import Variable, depends_on, flatten, parameters
+from ppbandits.graph.functions import Variable, depends_on, double_precision, flatten, parameters
 from ppbandits.graph.terms import Term, stand_ins
 from ppbandits.graph.world import World, substitute
 
@@ -24,6 +24,7 @@ from ppbandits.graph.world import World, substitute
 _MAX_REPEATED = 5_000_000
 
 
+@double_precision()
 def conditioned_model(world: World, rows: Rows) -> pm.Model:
     """Return a new model in which each outcome is observed, along `<name>_observation`.
 
@@ -50,7 +51,8 @@ def conditioned_model(world: World, rows: Rows) -> pm.Model:
 
 
 def _without_outcomes(world: World) -> pm.Model:
-    graph, twins = fgraph_from_model(without_initvals(world.model))
+    with quiet_copying():
+        graph, twins = fgraph_from_model(without_initvals(world.model))
     outcomes = [twins[v] for v in world.model.free_RVs if v not in world.theta.variables]
     kept = [output for output in graph.outputs if not depends_on([output], outcomes)]
     pruned = FunctionGraph(outputs=kept, clone=False)

@@ -10,17 +10,26 @@ import pymc as pm
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.util import treelist
 from pytensor.compile.ops import ViewOp, view_op
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.variable import TensorConstant
 
 from ppbandits.errors import ModelError
+from ppbandits.graph.functions import double_precision
+from ppbandits.graph.widening import widen_model
 
 
-def freeze(model: Any, data: Sequence[str]) -> Any:
+@double_precision()
+def freeze(model: Any, data: Sequence[str], outcomes: Sequence[str] = ()) -> Any:
     """Return a copy in which all dims, and the named data, are constants."""
-    with _quietly():
-        frozen = name_aliases(freeze_dims_and_data(model, data=data))
+    with quiet_copying():
+        wide = name_aliases(widen_model(without_initvals(model), outcomes))
+        frozen = name_aliases(freeze_dims_and_data(wide, data=data))
+    for variable, start in model.rvs_to_initial_values.items():
+        # A symbolic one reads the user's own graph. Only `to_pymc` passes these on.
+        if not isinstance(start, Variable) or isinstance(start, TensorConstant):
+            frozen.set_initval(frozen[variable.name], start)
     # Flat vectors follow this order, so every copy of a copy must keep it.
     members = [*model.basic_RVs, *model.potentials]
     places = {variable.name: place for place, variable in enumerate(members)}
@@ -75,13 +84,14 @@ def name_aliases(copy: Any) -> Any:
     return copy
 
 
+@double_precision()
 def intervene(model: Any, values: Mapping[str, Any]) -> Any:
     """Return a model in which the named variables are these constants."""
     targets = {_behind_aliases(model, name): value for name, value in values.items()}
     for name, value in values.items():
         if not np.array_equal(value, targets[_behind_aliases(model, name)]):
             raise ModelError(f"{name!r} has another name too, and the truth gives them two values")
-    with _quietly():
+    with quiet_copying():
         return name_aliases(
             pm.do(without_initvals(model), targets, make_interventions_shared=False)
         )
@@ -104,7 +114,7 @@ def without_initvals(model: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quiet_copying() -> Iterator[None]:
     """PyMC warns against using a GP object with a copy of its model, which never happens here."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")

@@ -10,7 +10,13 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV, PoissonRV
 from ppbandits.arrays import Bools
 from ppbandits.errors import ModelError
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, distribution_name, flatten, parameters
+from ppbandits.graph.functions import (
+    Variable,
+    distribution_name,
+    double_precision,
+    flatten,
+    parameters,
+)
 from ppbandits.graph.gaussians import (
     NORMAL_OPS,
     Standardised,
@@ -26,6 +32,7 @@ from ppbandits.graph.world import World
 MAX_CORRELATED = 5_000
 
 
+@double_precision()
 def with_action_data(world: World, size: int) -> World:
     if "action" in world.inputs.names:
         return world
@@ -48,6 +55,7 @@ def logged_slots(world: World) -> Bools:
     return flags
 
 
+@double_precision()
 def without_shocks(world: World) -> World:
     """Return a world with the same slots, whose noise takes in the `per_round` variables."""
     if not world.shocks.size:
@@ -69,6 +77,7 @@ def without_shocks(world: World) -> World:
     return _with_outcomes(world, replacements)
 
 
+@double_precision()
 def summed(world: World, original: Variable, binary: bool) -> World:
     """Return a world whose one outcome is the total. `binary` actions hold only 0 and 1."""
     (outcome,) = world.outcomes.variables

@@ -8,35 +8,24 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
 from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.ops import ViewOp
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.einsum import Einsum
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Prod, Sum
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
-from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor
-from scipy import special
+from pytensor.tensor.random.basic import BinomialRV, MvNormalRV, NormalRV, PoissonRV
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
-from ppbandits.errors import ModelError
 from ppbandits.graph.forms import Forms, Reach
-from ppbandits.graph.functions import Variable, is_random
+from ppbandits.graph.functions import Variable, depends_on, double_precision, is_random, parameters
 from ppbandits.graph.gaussians import Standardised, forward_graph, moments
-from ppbandits.graph.quadrature import (
-    NORMAL_SCORES,
-    NORMAL_WEIGHTS,
-    count_quantile,
-    distribution_mean,
-    points,
-    quantile,
-)
-from ppbandits.graph.world import World
-
-SOBOL_POINTS = 4096
+from ppbandits.graph.integrand import entrywise_inputs, integral
+from ppbandits.graph.quadrature import average, distribution_mean, normal_excess
+from ppbandits.graph.sobol import sobol_mean
+from ppbandits.graph.world import World, substitute
 
 
+@double_precision()
 def expectation(world: World, expression: Variable) -> Variable:
     """Return the mean of `expression` over the outcomes and shocks, given θ and the inputs."""
     fixed = list(world.theta.variables)
@@ -47,9 +36,26 @@ def expectation(world: World, expression: Variable) -> Variable:
         if not draws:
             return expression
         # Nothing else that is still random depends on the last draw.
-        (expression,) = world.rejoin(
-            [_Integral(world, draws[-1], [*fixed, *draws[:-1]]).of(expression)]
-        )
+        simpler = _thinned(world, expression, draws[-1], fixed)
+        if simpler is None:
+            simpler = _Averager(world, draws[-1], [*fixed, *draws[:-1]]).of(expression)
+        (expression,) = world.rejoin([simpler])
+
+
+def _thinned(
+    world: World, expression: Variable, draw: Variable, fixed: list[Variable]
+) -> Variable | None:
+    """Merge a Binomial with the count that gives its trials, if nothing else reads that count."""
+    if type(draw.owner.op) is not BinomialRV:
+        return None
+    trials, chance = parameters(draw)
+    shape, kind = world.shape_of(draw), type(getattr(trials.owner, "op", None))
+    if kind not in (PoissonRV, BinomialRV) or trials in fixed or world.shape_of(trials) != shape:
+        return None
+    *before, rate = parameters(trials)
+    family = pm.Poisson if kind is PoissonRV else pm.Binomial
+    (merged,) = substitute([expression], {draw: family.dist(*before, rate * chance, shape=shape)})
+    return None if depends_on([merged], [trials]) else merged
 
 
 def _is_value_drawn(variable: Variable) -> bool:
@@ -80,7 +86,7 @@ def _retyped(expression: Variable, replacements: dict[Variable, Variable]) -> Va
     return rebuilt.get(expression, expression)
 
 
-class _Integral:
+class _Averager:
     def __init__(self, world: World, draw: Variable, given: list[Variable]) -> None:
         self._world, self._draw, self._given = world, draw, given
         self._forms = Forms([draw], given)
@@ -120,11 +126,17 @@ class _Integral:
             if isinstance(scalar_op, ps.Exp) and form.exponentiated:
                 mean, variance = self._gaussian(node.inputs[0])
                 return pt.exp(mean + variance / 2)
-            if inner is not None and self._forms(inner).within(Reach.AFFINE):
+            extreme = isinstance(scalar_op, ps.Maximum | ps.Minimum) and len(node.inputs) == 2
+            if extreme and self._are_affine(node.inputs):
+                return self._gaussian_extreme(isinstance(scalar_op, ps.Maximum), *node.inputs)
+            if inner is not None and self._are_affine([inner]):
                 return self._over_gaussian(expression, inner)
         elif inner is not None and self._forms(inner).within(Reach.SELECTED):
-            return self._over_points(expression, inner)
-        return self._over_sobol(expression)
+            return self._over_entries(expression, inner)
+        return sobol_mean(self._world, self._draw, expression)
+
+    def _are_affine(self, parts: list[Variable]) -> bool:
+        return all(self._forms(part).within(Reach.AFFINE) for part in parts)
 
     def _factorises(self, node: Any) -> bool:
         """Whether `node` multiplies entries that each read a different, independent entry."""
@@ -135,25 +147,23 @@ class _Integral:
             and self._world.shape_of(node.inputs[0]) == self._shape
         )
 
+    def _frontier(self, expression: Variable) -> list[Variable]:
+        """Return the arrays of which `expression` is an entry-by-entry function."""
+        frontier, waiting = [], [expression]
+        for variable in waiting:
+            inputs = entrywise_inputs(variable, self._forms)
+            if inputs is None:
+                frontier.append(variable)
+            for parent in inputs or ():
+                if not self._forms.constant(parent) and parent not in waiting:
+                    waiting.append(parent)
+        return frontier
+
     def _pivot(self, expression: Variable) -> Variable | None:
-        """Return the one array of which `expression` is an entry-by-entry function, if any."""
-        if not self._shape:
-            return self._draw
-        frontier, waiting = set(), [expression]
-        while waiting:
-            variable = waiting.pop()
-            op = variable.owner.op
-            inputs = variable.owner.inputs
-            looks_up = isinstance(op, AdvancedSubtensor) and (
-                inputs[0].ndim == 1 and self._forms.constant(inputs[0])
-            )
-            pads = isinstance(op, DimShuffle) and op.is_left_expand_dims
-            if looks_up or pads or isinstance(op, Elemwise | ViewOp | Alloc | CheckAndRaise):
-                data = inputs[:1] if isinstance(op, CheckAndRaise) else inputs
-                waiting += [v for v in data if not self._forms.constant(v)]
-            else:
-                frontier.add(variable)
-        return frontier.pop() if len(frontier) == 1 else None
+        """Return the one such array, if any. The model may have written it out several times."""
+        frontier = self._frontier(expression)
+        same = all(equal_computations(frontier[:1], [other]) for other in frontier[1:])
+        return frontier[0] if frontier and same else None
 
     def _step(self, expression: Variable) -> Variable | None:
         """Use the distribution function for a threshold, which points would resolve coarsely."""
@@ -184,45 +194,44 @@ class _Integral:
         standard = Standardised(self._world, [self._draw])
         return moments(standard(expression), standard.noises)
 
+    def _gaussian_extreme(self, larger: bool, first: Variable, second: Variable) -> Variable:
+        sign = 1 if larger else -1
+        gap, variance = self._gaussian(sign * (first - second))
+        # Counted from the side that is ahead, so that an infinite bound does no harm.
+        ahead = pt.switch(gap > 0, self._mean(first), self._mean(second))
+        return ahead + sign * normal_excess(-abs(gap), pt.sqrt(variance))
+
     def _over_gaussian(self, expression: Variable, inner: Variable) -> Variable:
         mean, variance = self._gaussian(inner)
-        values = mean + pt.sqrt(variance) * NORMAL_SCORES.reshape(-1, *[1] * inner.ndim)
-        return pt.tensordot(NORMAL_WEIGHTS, vectorize_graph(expression, {inner: values}), 1)
-
-    def _over_points(self, expression: Variable, inner: Variable) -> Variable:
-        values, weights = (
-            pt.broadcast_to(array, (array.shape[0], *self._shape))
-            for array in points(self._world, self._draw)
+        score = pt.tensor(shape=self._world.shape_of(inner), dtype="float64")
+        function = self._in_terms_of(expression, mean + pt.sqrt(variance) * score)
+        density = -(score**2 + np.log(2 * np.pi)) / 2
+        found = integral(
+            self._world, (function, score), (density, score), pt.zeros(()), lambda same: same
         )
-        # Weights take the same route as the entries that they belong to.
-        routed = vectorize_graph(inner, {self._draw: weights})
+        return pt.broadcast_to(found, self._world.shape_of(expression))
+
+    def _over_entries(self, expression: Variable, inner: Variable) -> Variable:
+        """Average a function of `inner`, whose entries are constants or entries of the draw."""
+
+        def route(given: Variable) -> Variable:
+            if inner is self._draw:
+                return pt.broadcast_to(given, self._shape)
+            return self._with(inner, pt.as_tensor(given).astype("float64")).astype(given.dtype)
+
+        value = pt.tensor(shape=self._world.shape_of(inner), dtype="float64")
+        function = self._in_terms_of(expression, value)
+        found = average(self._world, self._draw, function, value, route)
         if inner is not self._draw:
-            is_constant = pt.eq(routed, vectorize_graph(inner, {self._draw: weights + 1}))
-            routed = pt.switch(is_constant, 1.0, routed)
-        routed = pt.expand_dims(routed, tuple(range(1, 1 + expression.ndim - inner.ndim)))
-        results = vectorize_graph(expression, {self._draw: values.astype(self._draw.dtype)})
-        terms = pt.switch(pt.eq(routed, 0), 0.0, results * routed)
-        return terms.sum(0) if inner is self._draw else terms.sum(0) / routed.sum(0)
+            zero, one = (route(pt.constant(np.float64(at))) for at in (0, 1))
+            found = pt.switch(pt.eq(zero, one), self._in_terms_of(expression, zero), found)
+        return pt.broadcast_to(found, self._world.shape_of(expression))
 
-    def _over_sobol(self, expression: Variable) -> Variable:
-        """Average over fixed quasi-random points, where entries interact: a maximum, say."""
-        from scipy.stats import qmc  # slow to import, and seldom needed
-
-        draw = self._draw
-        size = int(np.prod(self._shape))
-        levels = qmc.Sobol(size, rng=0).random(SOBOL_POINTS).reshape(-1, *self._shape)
-        try:
-            if type(draw.owner.op) is MvNormalRV:
-                standard = Standardised(self._world, [draw])
-                scores = pt.as_tensor(special.ndtri(levels))
-                values = vectorize_graph(standard.values[draw], {standard.noises[0]: scores})
-            elif not draw.dtype.startswith("float") and draw.owner.op.ndim_supp == 0:
-                values = count_quantile(self._world, draw, pt.as_tensor(levels))
-            else:
-                values = quantile(draw, pt.as_tensor(levels))
-        except NotImplementedError:
-            raise ModelError(
-                f"the mean of this function of {draw.name!r} cannot be worked out. Write it as a "
-                "Deterministic of the parameters, and name that with score= or reward="
-            ) from None
-        return vectorize_graph(expression, {draw: values}).mean(0)
+    def _in_terms_of(self, expression: Variable, value: Variable) -> Variable:
+        """Put `value` in place of the pivot. What else reads the draw needs only its shape."""
+        parts = {
+            inner: pt.broadcast_to(value, self._world.shape_of(inner)).astype(inner.dtype)
+            for inner in self._frontier(expression)
+        }
+        ones = {self._draw: pt.ones(self._shape, self._draw.dtype)}
+        return _retyped(expression, ones | parts)

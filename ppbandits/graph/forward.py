@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 
 from ppbandits.arrays import Floats
 from ppbandits.errors import ModelError
@@ -39,7 +40,8 @@ class Sampler:
                     "uinteger": 0,
                 }
             try:
-                return np.array([self._function(point, *others).copy() for point in points])
+                with np.errstate(all="ignore"):
+                    return np.array([self._function(point, *others).copy() for point in points])
             except NotImplementedError as error:
                 raise ModelError(
                     f"the model cannot be drawn from: {str(error).splitlines()[0]}"
@@ -48,8 +50,16 @@ class Sampler:
 
 def prior_sampler(world: World) -> Sampler:
     """Draw θ as `pm.draw` does, from a `(count, 0)` array. See `World.prior_is_forward`."""
-    nothing = pm.math.zeros(0).type()
+    nothing = pt.dvector()
     return Sampler([nothing], flatten(world.theta.variables), compiled=False)
+
+
+def prior_values(world: World, expression: Variable, count: int) -> Floats:
+    """Return rows of seeded forward draws of an expression, at the example inputs."""
+    inputs = world.inputs.symbolic(pt.constant(world.example_inputs))
+    (bound,) = substitute([flatten([expression])], inputs)
+    sampler = Sampler([pt.dvector()], bound, compiled=False)
+    return sampler(np.random.default_rng(0), np.empty((count, 0)))
 
 
 def outcome_sampler(world: World, *, compiled: bool) -> Sampler:

@@ -1,7 +1,9 @@
 """Turn PyTensor graphs into functions of flat float vectors."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -9,6 +11,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.mixture import MixtureTransformWarning
+from pymc.distributions.transforms import _default_transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
@@ -28,6 +32,11 @@ Variable = Any
 INTERPRETED = Mode(linker="py", optimizer="minimum_compile")
 
 
+def double_precision() -> Any:
+    """Return a context or a decorator under which the user's `floatX` has no say."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
 def depends_on(expressions: Iterable[Variable], variables: Iterable[Variable]) -> bool:
     return not set(variables).isdisjoint(ancestors(expressions))
 
@@ -40,6 +49,12 @@ def is_random(variable: Variable) -> bool:
 
 def parameters(distribution: Variable) -> list[Variable]:
     return list(distribution.owner.op.dist_params(distribution.owner))
+
+
+def default_transform(variable: Variable) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MixtureTransformWarning)  # PyMC has told the user once
+        return _default_transform(variable.owner.op, variable)
 
 
 def distribution_name(variable: Variable) -> str:
@@ -56,18 +71,28 @@ def flatten(expressions: Sequence[Variable]) -> Variable:
 def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
     """Make a function in which a failed parameter check gives -inf, as in PyMC's samplers."""
     # Inner graphs would otherwise go through a C compiler, at seconds for each operation.
-    with pytensor.config.change_flags(cxx=""), pm.Model(model=None):
+    with pytensor.config.change_flags(cxx="", floatX="float64"), pm.Model(model=None), _quietly():
         function = pm.compile(arguments, outputs, False, mode=mode, on_unused_input="ignore")
     if mode is not INTERPRETED:
         reproducible(function.vm.jit_fn)
     return function
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide what the compilers say of our graphs, which a user can do nothing about."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Numba will use object mode")
+        warnings.filterwarnings("ignore", category=numba.NumbaWarning)
+        yield
+
+
 def interpret(arguments: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     # The mode has no stage in which PyMC's own rewrite of the checks would run.
     needed = in2out(local_check_parameter_to_ninf_switch, _skip_sum_of_scalar)
     outputs = rewrite_graph(outputs, include=(), custom_rewrite=needed, clone=True)
-    return link(arguments, outputs, INTERPRETED)
+    # Both sides of a switch are computed, and callers check the results that they use.
+    return np.errstate(all="ignore")(link(arguments, outputs, INTERPRETED).__call__)
 
 
 @node_rewriter([Sum])
@@ -88,7 +113,8 @@ def compile_address(
     if not inspect.getfullargspec(inner.py_func).varargs:
         # PyTensor packs the arguments only if it can cache the graph; not with a Python operation.
         entry = numba.njit(lambda *values: inner(*values))
-    return address_of(entry, examples), (function, entry)
+    with _quietly():
+        return address_of(entry, examples), (function, entry)
 
 
 def compile_vector(

@@ -1,180 +1,158 @@
-"""A distribution's mean, and weighted points that stand for it, as symbolic expressions."""
+"""The mean of a distribution, or of an entry-by-entry function of it, as an expression."""
+
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions import continuous, multivariate
 from pymc.distributions.censored import CensoredRV
-from pymc.distributions.continuous import HalfCauchyRV, TruncatedNormalRV
-from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.distribution import DiracDeltaRV, support_point
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments.means import mean as closed_mean
-from pymc.distributions.truncated import TruncatedRV
+from pymc.distributions.timeseries import RandomWalkRV
 from pymc.exceptions import UndefinedMomentException
+from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.random import basic as rv
-from scipy import special
 
 from ppbandits.errors import ModelError
-from ppbandits.graph.forms import Forms, Reach
+from ppbandits.graph.forward import prior_values
 from ppbandits.graph.functions import Variable, distribution_name, parameters
-from ppbandits.graph.tables import evaluate, is_fixed
-from ppbandits.graph.world import World
+from ppbandits.graph.gaussians import forward_graph
+from ppbandits.graph.integrand import Route, integral
+from ppbandits.graph.tables import is_fixed
+from ppbandits.graph.world import World, substitute
 
-# Evenly spaced normal scores: near exact for smooth functions, and within 1e-4 sd across a kink.
-NORMAL_SCORES = np.linspace(-7, 7, 401)
-NORMAL_WEIGHTS = np.exp(-(NORMAL_SCORES**2) / 2) / np.exp(-(NORMAL_SCORES**2) / 2).sum()
-# Where a density has no quantiles, points lie 1% apart from ±0.01 to ±1,000,000.
-_WIDE, _STEP = np.linspace(-19, 19, 4096, retstep=True)
-_COUNTS = np.arange(-64, 4096)
+# The usual priors on a Student t's degrees of freedom put a few percent below 1.
+_NEGLIGIBLE_SHARE = 0.05
 
-Points = tuple[Variable, Variable]  # values and weights, each with a new first axis
+
+def unworkable(draw: Variable, reason: str = "cannot be worked out") -> ModelError:
+    return ModelError(
+        f"the mean of this function of {draw.name or distribution_name(draw)!r} {reason}. Write "
+        "it as a Deterministic of the parameters, and name that with score= or reward="
+    )
 
 
 def distribution_mean(world: World, draw: Variable) -> Variable:
+    """Return the mean, which is NaN under parameters that leave the distribution without one."""
     op, inputs = draw.owner.op, draw.owner.inputs
-    if isinstance(op, rv.CauchyRV | HalfCauchyRV | rv.HalfCauchyRV) or (
-        isinstance(op, rv.StudentTRV)
-        and is_fixed(world, inputs[2])
-        and np.any(evaluate(world, inputs[2]) <= 1)
-    ):
-        raise ModelError(
-            f"a {distribution_name(draw)} outcome with these parameters has no mean. "
-            "Name what to optimise, such as its location, with score="
-        )
-    if isinstance(op, TruncatedNormalRV):
+    _require_mean(world, draw)
+    if isinstance(op, continuous.TruncatedNormalRV):
         mu, sigma, lower, upper = parameters(draw)
-        return mu + sigma**2 * (_density_at(draw, lower) - _density_at(draw, upper))
-    if isinstance(op, _BaseMixtureRV) and op.ndim_supp == 0:
-        means = [distribution_mean(world, part) for part in inputs[2:]]
-        stacked = pt.stack(pt.broadcast_arrays(*means), axis=-1) if len(means) > 1 else means[0]
-        return (inputs[1] * stacked).sum(-1)
-    try:
+        return mu + sigma**2 * (density_at(draw, lower) - density_at(draw, upper))
+    if isinstance(op, CensoredRV) and type(inputs[0].owner.op) is rv.NormalRV:
+        (mu, sigma), (lower, upper) = parameters(inputs[0]), inputs[1:]
+        return mu + normal_excess(lower - mu, sigma) - normal_excess(mu - upper, sigma)
+    if isinstance(op, _BaseMixtureRV):
+        means = [
+            pt.broadcast_to(distribution_mean(world, part), world.shape_of(part))
+            for part in inputs[2:]
+        ]
+        axis = -1 - op.ndim_supp
+        stacked = pt.stack(pt.broadcast_arrays(*means), axis) if len(means) > 1 else means[0]
+        return (inputs[1][(..., *[None] * op.ndim_supp)] * stacked).sum(axis)
+    if isinstance(op, continuous.SkewStudentTRV):  # PyMC's formula overflows
+        a, b, mu, sigma = parameters(draw)
+        ratios = pt.exp(sum(pt.gammaln(side - 0.5) - pt.gammaln(side) for side in (a, b)))
+        mean = mu + sigma * (a - b) * pt.sqrt(a + b) * ratios / 2
+        return pt.switch(pt.minimum(a, b) > 0.5, mean, np.nan)
+    with suppress(NotImplementedError, UndefinedMomentException):
         return closed_mean(draw)
-    except NotImplementedError, UndefinedMomentException:
-        values, weights = points(world, draw)
-        return (values * weights).sum(0)
+    if isinstance(op, RandomWalkRV | multivariate.ZeroSumNormalRV):
+        return forward_graph(draw)  # the draws that it is built from are integrated out next
+    shape = world.shape_of(draw)
+    value = pt.tensor(shape=shape, dtype="float64")
+    return average(world, draw, value, value, lambda part: pt.broadcast_to(part, shape))
 
 
-def points(world: World, draw: Variable) -> Points:
-    """Return points that stand for each entry's own distribution. The weights sum to 1."""
-    op, inputs = draw.owner.op, draw.owner.inputs
-    if isinstance(op, DiracDeltaRV):
-        return _stack(np.ones(1), draw) * inputs[-1], _stack(np.ones(1), draw)
-    if isinstance(op, CensoredRV):
-        values, weights = points(world, inputs[0])
-        return pt.clip(values, inputs[1], inputs[2]), weights
-    if isinstance(op, _BaseMixtureRV) and op.ndim_supp == 0:
-        return _mixture_points(world, draw)
-    if op.ndim_supp > 0:
+def _require_mean(world: World, draw: Variable) -> None:
+    """Refuse a tail that falls like 1/x² or slower, under more than a sliver of the prior."""
+    match draw.owner.op:
+        case rv.CauchyRV() | rv.HalfCauchyRV() | continuous.HalfCauchyRV():
+            power = pt.ones(())
+        case continuous.SkewStudentTRV():
+            power = 2 * pt.minimum(*parameters(draw)[:2])
+        case (
+            rv.StudentTRV()
+            | rv.ParetoRV()
+            | rv.InvGammaRV()
+            | continuous.HalfStudentTRV()
+            | multivariate.MvStudentTRV()
+        ):
+            power = parameters(draw)[0]
+        case _:
+            return
+    shares = (prior_values(world, power, 1 if is_fixed(world, power) else 1000) <= 1).mean(axis=0)
+    if shares.max() > _NEGLIGIBLE_SHARE:
         raise ModelError(
-            f"the mean of this function of a {distribution_name(draw)} cannot be worked out. "
-            "Write it as a Deterministic of the parameters, and name that with score= or reward="
+            f"a {distribution_name(draw)} outcome with these parameters has no mean. Keep its "
+            "tail lighter, or name what to optimise, such as its location, with score="
         )
-    if draw.dtype.startswith("float"):
-        try:
-            levels = _stack(special.ndtr(NORMAL_SCORES), draw)
-            return quantile(draw, levels), _stack(NORMAL_WEIGHTS, draw)
-        except NotImplementedError:
-            return _weigh(draw, *_wide_grid(draw))
-    values = _stack(_whole_numbers(world, draw), draw)
-    if isinstance(op, rv.BernoulliRV | rv.BinomialRV):  # the whole support, so nothing is missed
-        return values, pt.exp(pm.logp(draw, values, warn_rvs=False))
-    return _weigh(draw, values, 1.0)
 
 
-def _wide_grid(draw: Variable) -> Points:
-    """Return points that crowd round 0, where a density may have a pole, and round its bulk."""
-    centre = support_point(draw)
-    near_zero = _stack(0.01 * np.sinh(_WIDE + _STEP / 2), draw) + pt.zeros_like(centre)
-    values = pt.concatenate([near_zero, centre + _stack(0.01 * np.sinh(_WIDE), draw)])
-    # Each half counts where its own points lie closer together.
-    closeness = [1 / (0.01**2 + (values - place) ** 2) for place in (0, centre)]
-    own = pt.switch(_stack(np.repeat([True, False], len(_WIDE)), draw), *closeness)
-    return values, _STEP * pt.sqrt(own) / sum(closeness)
+def normal_excess(mean: Variable, sd: Variable) -> Variable:
+    """Return the mean of max(x, 0) for a Normal x."""
+    z = mean / sd
+    excess = mean * pt.erfc(-z / np.sqrt(2)) / 2 + sd * pt.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return pt.switch(pt.isinf(mean) | pt.eq(sd, 0), pt.maximum(mean, 0), excess)
 
 
-def quantile(draw: Variable, levels: Variable) -> Variable:
-    if isinstance(draw.owner.op, TruncatedRV):
-        *base_inputs, lower, upper = draw.owner.inputs
-        base = draw.owner.op.base_rv_op.make_node(*base_inputs).default_output()
-        below, within = (pt.exp(pm.logcdf(base, bound)) for bound in (lower, upper))
-        inner = pt.clip(below + levels * (within - below), 1e-300, 1 - 1e-15)
-        # So far out that the levels round to 1, the tail is as good as exponential.
-        tail = lower - pt.log1p(-levels) / _density_at(draw, lower)
-        return pt.clip(pt.switch(below > 1 - 1e-9, tail, quantile(base, inner)), lower, upper)
-    if isinstance(draw.owner.op, TruncatedNormalRV):
-        # PyMC's quantiles can be NaN where a bound is infinite.
-        mu, sigma, lower, upper = parameters(draw)
-        far = 40 * sigma
-        lower, upper = (
-            pt.maximum(lower, pt.minimum(mu, upper) - far),
-            pt.minimum(upper, pt.maximum(mu, lower) + far),
+def average(
+    world: World, draw: Variable, function: Variable, value: Variable, route: Route
+) -> Variable:
+    """Return the mean of `function`, where each entry of the float `value` is one of `draw`."""
+    op, inputs = draw.owner.op, draw.owner.inputs
+
+    def at(point: Variable) -> Variable:
+        full = pt.broadcast_to(pt.as_tensor(point).astype("float64"), value.type.shape)
+        return substitute([function], {value: full})[0]
+
+    if op.ndim_supp > 0:
+        raise unworkable(draw)
+    if isinstance(op, DiracDeltaRV):
+        return at(route(inputs[-1]))
+    if isinstance(op, CensoredRV):
+        clipped = at(pt.clip(value, route(inputs[1]), route(inputs[2])))
+        return average(world, inputs[0], clipped, value, route)
+    if isinstance(op, _BaseMixtureRV):
+        return sum(
+            _weighted(route(inputs[1][..., index]), average(world, part, function, value, own))
+            for index, (part, own) in enumerate(_components(world, draw, route))
         )
-        draw = pm.TruncatedNormal.dist(mu, sigma, lower=lower, upper=upper, size=draw.shape)
-    return pm.icdf(draw, levels, warn_rvs=False)
+    if isinstance(op, rv.BernoulliRV):
+        chance = route(inputs[2])
+        return _weighted(chance, at(1)) + _weighted(1 - chance, at(0))
+    if isinstance(op, rv.CategoricalRV):
+        count = world.shape_of(inputs[2])[-1]
+        shares = pt.stack([route(inputs[2][..., index]) for index in range(count)])
+        points = np.multiply.outer(np.arange(count), np.ones(value.type.shape))
+        shares = pt.expand_dims(shares, tuple(range(1, 1 + function.ndim - value.ndim)))
+        return _weighted(shares, vectorize_graph(function, {value: pt.as_tensor(points)})).sum(0)
+    point = pt.tensor(shape=world.shape_of(draw), dtype=draw.dtype)
+    try:
+        (logp,) = world.rejoin([pm.logp(draw, point, warn_rvs=False)])
+        return integral(world, (function, value), (logp, point), support_point(draw), route)
+    except NotImplementedError:
+        raise unworkable(draw) from None
 
 
-def count_quantile(world: World, draw: Variable, levels: Variable) -> Variable:
-    """Return a count's quantiles, for `levels` with a first axis of their own."""
-    values = _stack(_whole_numbers(world, draw), draw)
-    below = _weigh(draw, values, 1.0)[1].cumsum(0)
-    return (values[0] + (below[:-1] < levels[:, None]).sum(1)).astype(draw.dtype)
+def _weighted(share: Variable, mean: Variable) -> Variable:
+    return pt.switch(pt.eq(share, 0), 0.0, share * mean)
 
 
-def _stack(values: Variable, draw: Variable) -> Variable:
-    return pt.shape_padright(pt.as_tensor(values), draw.ndim) if draw.ndim else pt.as_tensor(values)
+def _components(world: World, mixture: Variable, route: Route) -> list[tuple[Variable, Route]]:
+    parts = mixture.owner.inputs[2:]
+    if len(parts) > 1:
+        return [(part, route) for part in parts]
+    shape = world.shape_of(parts[0])
+
+    def picking(index: int) -> Route:
+        return lambda given: route(pt.broadcast_to(given, shape)[..., index])
+
+    return [(parts[0], picking(index)) for index in range(shape[-1])]
 
 
-def _density_at(draw: Variable, bound: Variable) -> Variable:
+def density_at(draw: Variable, bound: Variable) -> Variable:
     finite = pt.switch(pt.isinf(bound), 0.0, bound)
     return pt.switch(pt.isinf(bound), 0.0, pt.exp(pm.logp(draw, finite, warn_rvs=False)))
-
-
-def _weigh(draw: Variable, values: Variable, widths: Variable) -> Points:
-    weights = pt.exp(pm.logp(draw, values, warn_rvs=False)) * widths
-    weights = pt.switch(pt.isnan(weights), 0.0, weights)
-    total = weights.sum(0, keepdims=True)
-    # A grid that missed part of the mass must not pass for an answer.
-    return values, weights / pt.switch(abs(total - 1) < 0.01, total, np.nan)
-
-
-def _whole_numbers(world: World, draw: Variable) -> Variable:
-    op, inputs = draw.owner.op, draw.owner.inputs
-    if isinstance(op, TruncatedRV):
-        return _whole_numbers(world, op.base_rv_op.make_node(*inputs[:-2]).default_output())
-    if isinstance(op, rv.BernoulliRV):
-        return np.arange(2)
-    if isinstance(op, DiscreteUniformRV):
-        return pt.arange(inputs[-2].min(), inputs[-1].max() + 1)
-    if isinstance(op, rv.CategoricalRV):
-        return np.arange(world.shape_of(inputs[2])[-1])
-    if isinstance(op, rv.BinomialRV | rv.BetaBinomialRV):
-        trials = next(
-            (v for v in world.parents([inputs[2]]) if v in world.outcomes.variables), None
-        )
-        if trials is not None and Forms([trials])(inputs[2]).within(Reach.SELECTED):
-            return _whole_numbers(world, trials)
-        return pt.arange(inputs[2].max() + 1)
-    if isinstance(op, rv.PoissonRV | rv.NegBinomialRV | rv.GeometricRV):
-        mean = closed_mean(draw)
-        spread = 1.0 if isinstance(op, rv.PoissonRV) else 1 / inputs[-1]  # variance over mean
-        reach = (mean + 10 * pt.sqrt(mean * spread) + 25 * spread).max()
-        return pt.arange(pt.minimum(reach, 1e6).astype("int64"))
-    return _COUNTS
-
-
-def _mixture_points(world: World, draw: Variable) -> Points:
-    _, shares, *parts = draw.owner.inputs
-    found = [pt.broadcast_arrays(*points(world, part)) for part in parts]
-    if len(parts) == 1:
-        count = world.shape_of(parts[0])[-1]
-        found = [[array[..., index] for array in found[0]] for index in range(count)]
-    shape = world.shape_of(draw)
-
-    def full(array: Variable) -> Variable:
-        padded = pt.expand_dims(array, tuple(range(1, 2 + len(shape) - array.ndim)))
-        return pt.broadcast_to(padded.astype("float64"), (array.shape[0], *shape))
-
-    values = [full(part[0]) for part in found]
-    weights = [full(part[1]) * shares[..., index] for index, part in enumerate(found)]
-    return pt.concatenate(values), pt.concatenate(weights)

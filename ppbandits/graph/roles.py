@@ -32,6 +32,11 @@ def read_model(
     """Return the world that `model` describes. The model itself is left as it is."""
     if not isinstance(model, pm.Model):
         raise ModelError(f"model must be a pymc.Model, not {type(model).__name__}")
+    if model.parent is not None:
+        raise ModelError(
+            "the model is nested in another. Pass the outermost one, model.root, and give each "
+            f"variable its full name, such as {next(iter(model.named_vars), 'inner::y')!r}"
+        )
     for variable in model.basic_RVs:
         if not isinstance(variable.type, TensorType):
             raise ModelError(
@@ -52,7 +57,7 @@ def read_model(
     require_names("context", context, set(data) - set(set_by_us), "a pm.Data")
     inputs = [*context, *set_by_us]
     theta = [name for name in free if name not in outcomes and name not in per_round]
-    frozen = freeze(model, [name for name in data if name not in inputs])
+    frozen = freeze(model, [name for name in data if name not in inputs], outcomes)
     for name, own in set_by_us.items():
         rename(frozen, name, own)
     world = assign_roles(frozen, theta, [*context, *set_by_us.values()], outcomes, per_round)

@@ -9,13 +9,12 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
-from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.tensor.random import basic as rv
 
 from ppbandits.arrays import Bools, Floats
 from ppbandits.graph.forms import Forms
-from ppbandits.graph.functions import Variable
+from ppbandits.graph.functions import Variable, default_transform
 from ppbandits.graph.tables import evaluate, is_fixed
 from ppbandits.graph.world import World
 
@@ -109,5 +108,5 @@ def bounds(world: World, draw: Variable) -> tuple[Any, Any]:
     if isinstance(op, _BaseMixtureRV):
         parts = [bounds(world, part) for part in inputs[2:]]
         return min(np.min(low) for low, _ in parts), max(np.max(high) for _, high in parts)
-    positive = getattr(_default_transform(op, draw), "name", None) == "log"
+    positive = getattr(default_transform(draw), "name", None) == "log"
     return _ABOVE_ZERO if positive else -np.inf, np.inf

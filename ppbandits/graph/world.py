@@ -10,12 +10,18 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ppbandits.arrays import Floats
-from ppbandits.graph.functions import Variable, depends_on, flatten, interpret, is_random
+from ppbandits.graph.functions import (
+    Variable,
+    default_transform,
+    depends_on,
+    flatten,
+    interpret,
+    is_random,
+)
 from ppbandits.graph.layout import Layout
 
 
@@ -77,7 +83,7 @@ class World:
     def is_constrained(self, variable: Variable) -> bool:
         """Whether `variable` has a transform, such as `ordered`, that changes its prior."""
         transform = self.model.rvs_to_transforms[variable]
-        default = _default_transform(variable.owner.op, variable)
+        default = default_transform(variable)
         return transform is not None and _kind(transform) != _kind(default)
 
     def parents(self, expressions: Sequence[Variable]) -> list[Variable]:
@@ -144,12 +150,17 @@ def substitute(
 ) -> list[Variable]:
     """Replace variables all at once, without looking behind the ones that are replaced."""
     reached = set(ancestors(expressions, blockers=replacements))
-    used = {old: new for old, new in replacements.items() if old in reached}
+    used = {old: _typed_as(old, new) for old, new in replacements.items() if old in reached}
     inner = [expression for expression in expressions if expression not in used]
     rebuilt = (
         dict(zip(inner, graph_replace(inner, used, strict=False), strict=True)) if inner else {}
     )
     return [(used | rebuilt)[expression] for expression in expressions]
+
+
+def _typed_as(old: Variable, new: Variable) -> Variable:
+    """PyTensor makes its zeros and ones in single precision, if the user has set `floatX` so."""
+    return new.astype(old.dtype) if getattr(new, "dtype", None) == "float32" else new
 
 
 def static_shape(model: Any, expression: Variable) -> tuple[int, ...]:
