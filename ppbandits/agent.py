@@ -292,7 +292,6 @@ class Agent:
         saved = storage.Saved(path, problem)
         agent = cls(problem, policy or saved.policy(), engine=saved.engine, discount=saved.discount)
         saved.restore(agent._learner, rng)
-        agent._learner.succeed([(0, UNSIGNED)])
         return agent
 
 

@@ -207,6 +207,8 @@ def test_only_the_agent_that_issued_a_decision_takes_it(feedback, tmp_path):
             agent.observe(wrong, {1: 1})
     agent.save(tmp_path / "agent.nc")
     loaded = ppb.Agent.load(tmp_path / "agent.nc", problem)
+    with pytest.raises(ppb.DataError, match="another agent's"):
+        loaded.observe(theirs, {1: 1})
     loaded.observe(ours, {1: 0})
     assert loaded.history["outcome"].tolist() == [1, 0]
 
