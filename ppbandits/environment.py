@@ -71,6 +71,8 @@ class Environment:
             same = np.array_equal(inputs.setting(own).inputs, ours.inputs)
             if not (same and inputs.same_extras(own, ours.situation.context)):
                 raise DataError(f"decision {action.id} was made in another context; pass none")
+        if isinstance(action, Decision):
+            return inputs.decided(action.action, ours.situation), real
         return inputs.choice(getattr(action, "action", action), ours.situation), real
 
     def __repr__(self) -> str:

@@ -114,6 +114,15 @@ class Inputs:
             refuse_ids([action] if kind is DecisionId else action)
         return self._solver.parse(action, situation)
 
+    def decided(self, action: Any, situation: Situation) -> Choice:
+        """Return the choice for a decision's action. Its round may have had less open than now."""
+        try:
+            return self.choice(action, situation)
+        except ActionError:
+            if situation.available is not None or self._solver.points or self._solver.single:
+                raise
+        return self.choice(action, Situation(situation.context, self._mask(action)))
+
     def with_action(self, inputs: Floats, choice: Choice) -> Floats:
         if self.reads_action:
             inputs = inputs.copy()

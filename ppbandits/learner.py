@@ -162,7 +162,7 @@ class Learner:
         if not len(rows.slots):
             return None
         situation = problem.inputs.setting(decision.context).situation
-        choice = problem.inputs.choice(decision.action, situation)
+        choice = problem.inputs.decided(decision.action, situation)
         return OpenRound(decision, choice, rows.inputs[0], rows.slots, rows.values)
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:

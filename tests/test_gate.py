@@ -6,6 +6,7 @@ import functools
 import pickle
 import threading
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -260,3 +261,16 @@ def test_a_position_may_be_minus_one():
     problem = zoo("position_clicks")
     inputs = problem.inputs.with_action(problem.inputs.blank.inputs, np.arange(3))
     assert inputs.min() == -1 and problem.inputs.indices.problem_with(inputs) is None
+
+
+def test_a_decision_that_a_mask_limited_is_taken_back_without_the_mask():
+    pairs = ppb.Matching(nx.path_graph("abcd"))
+    with pm.Model(coords={"edge": pairs.labels}) as model:
+        pm.Normal("y", pm.Normal("mu", dims="edge"), 1, dims="edge")
+    problem = ppb.Problem(model, "y", pairs, minimize=True, feedback=lambda chosen, _: [0, 1])
+    agent, (first, middle, _) = ppb.Agent(problem, rng=0), problem.components
+    decision = agent.choose(available=[middle])
+    seen = ppb.Environment(problem, rng=0).step(decision)
+    for edge in first, middle:
+        agent.observe(decision, {edge: seen[edge]})
+    assert agent.history["round"].tolist() == [0, 0]

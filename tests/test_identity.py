@@ -18,7 +18,7 @@ import pytest
 from scipy import stats
 
 import ppbandits as ppb
-from ppbandits import fingerprint, storage
+from ppbandits import fingerprint
 from ppbandits.fingerprint.contents import describe, same
 from tests.helpers import ROOT, draws, zoo
 
@@ -124,10 +124,10 @@ def test_any_changed_attribute_is_damage(tmp_path):
 
 
 def test_a_file_keeps_who_issued_each_decision(tmp_path):
-    agent, twin, loaded = (ppb.Agent(zoo("bernoulli"), rng=0) for _ in range(3))
+    agent, twin = (ppb.Agent(zoo("bernoulli"), rng=0) for _ in range(2))
     own, alike = agent.choose(), twin.choose()
     agent.save(tmp_path / "agent.nc")
-    storage.Saved(tmp_path / "agent.nc", agent.problem).restore(loaded._learner, None)
+    loaded = ppb.Agent.load(tmp_path / "agent.nc", agent.problem)
     with pytest.raises(ppb.DataError):
         loaded.observe(alike, 1)
     loaded.observe(own, 1)

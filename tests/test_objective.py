@@ -142,6 +142,19 @@ def test_a_priced_cascade_pays_for_the_first_click_only():
     assert set(ppb.Agent(problem).choose(available=[1, 3, 4]).action) == {1, 3, 4}
 
 
+def test_a_priced_cascade_is_told_from_one_with_another_last_price(tmp_path):
+    def priced(last):
+        with pm.Model() as model:
+            click = pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=3))
+            pm.Deterministic("pay", click * np.array([1, 0.5, last]))
+        return ppb.Problem(model, "y", ppb.Ranking(2), score="pay", feedback="cascade")
+
+    ppb.Agent(problem := priced(0.2)).save(tmp_path / "agent.nc")
+    ppb.Agent.load(tmp_path / "agent.nc", problem)
+    with pytest.raises(ppb.StorageError):
+        ppb.Agent.load(tmp_path / "agent.nc", priced(0.9))
+
+
 def test_a_cascades_score_is_a_chance_or_a_payment():
     assert shop("p").objective.priced is None
     with pytest.raises(ppb.ModelError, match="probability"):

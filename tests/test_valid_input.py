@@ -10,6 +10,7 @@ import ppbandits as ppb
 from ppbandits.actions.protocol import Situation
 from ppbandits.compiled import Stream
 from ppbandits.labels import Labels
+from tests.helpers import draws, errors_away
 
 
 def best(actions, scores, available=None):
@@ -119,3 +120,12 @@ def test_the_mean_of_a_joint_outcome(name):
     score = ppb.Problem(model, "y", score="score", feedback="full").objective.score
     mu = np.array([[1.0, 4, 2, 3]])
     np.testing.assert_allclose(score.try_mean(mu, np.empty(0)), mu)
+
+
+def test_an_agent_learns_from_a_matrix_outcome():
+    with pm.Model() as model:
+        pm.Deterministic("score", JOINT["matrix"](pm.Normal("mu", shape=4)))
+    agent = ppb.Agent(ppb.Problem(model, "y", score="score", feedback="full"), rng=0)
+    agent.observe(0, [[2.0, 0], [-4, 1]])
+    batch_means = draws(agent, "mu")[:4000].reshape(40, -1, 4).mean(axis=1)
+    assert errors_away(batch_means, [1, 0, -2, 0.5]) < 4

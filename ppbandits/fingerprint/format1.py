@@ -20,7 +20,7 @@ def difference(problem: Problem, stored: Mapping[str, Any], *, all_means: bool) 
     for aspect in ours:
         if ours[aspect] != theirs[aspect]:
             return f"it has other {aspect}"
-    payoffs = [payoff for payoff in (problem.objective.score, problem.objective.reward) if payoff]
+    payoffs = [payoff for payoff in problem.objective.given if payoff]
     thetas, inputs, values = (np.array(stored[key], float) for key in ("theta", "inputs", "values"))
     for theta, own, expected in zip(thetas, inputs, np.split(values, len(thetas)), strict=True):
         with quietly():
@@ -52,6 +52,6 @@ def _outline(problem: Problem) -> str:
             "variables": [list(layout.shapes.items()) for layout in layouts],
             "actions": [sha256(problem.solver.identity()), problem.solver.minimize],
             "feedback": problem.feedback.kind,
-            "scores or rewards": [p and p.name for p in (objective.score, objective.reward)],
+            "scores or rewards": [p and p.name for p in objective.given],
         }
     )

@@ -82,7 +82,7 @@ def _outline(problem: Problem) -> dict[str, Any]:
         ],
         "actions": [sha256(problem.solver.identity()), problem.solver.minimize],
         "feedback": problem.feedback.kind,
-        "scores or rewards": [p and p.name for p in (objective.score, objective.reward)],
+        "scores or rewards": [p and p.name for p in objective.given],
         "dims": dims,
         "axes": {name: [dims.get(dim) for dim in dims_of.get(name) or ()] for name in world.shapes},
     }
@@ -155,7 +155,7 @@ def _by_name(problem: Problem) -> Ints:
 
 
 def _values(problem: Problem, points: Mapping[str, Any]) -> dict[str, Floats]:
-    score, reward = problem.objective.score, problem.objective.reward
+    score, reward = problem.objective.given
     theta = points["theta"][:, np.argsort(_by_name(problem))].astype(float, order="C")
     inputs, actions = points["inputs"].astype(float, order="C"), points["actions"]
     values = {
@@ -189,7 +189,7 @@ def _close(problem: Problem, name: str, found: Floats, expected: Floats) -> Any:
     with quietly():
         if name == "densities":
             return np.abs(found - expected) <= _ROUNDING * (1 + np.abs(expected))
-        payoff = problem.objective.score if name == "scores" else problem.objective.reward
+        payoff = problem.objective.given[name != "scores"]
         tolerance = _ROUNDING if payoff and payoff.mean_is_affine else _QUADRATURE
         sizes = np.abs(np.nan_to_num(expected, posinf=0, neginf=0))
         floor = 1e-3 * sizes.max(axis=1, keepdims=True, initial=1e-9)

@@ -97,9 +97,8 @@ class Gather:
 
     def _whole(self, logp: Variable, value: Variable, values: Variable) -> Variable:
         """Compute every entry for every cell, and keep one. This is right for any graph."""
-        filled = pt.broadcast_to(
-            pt.shape_padright(values, len(self.shape)), (values.shape[0], *self.shape)
-        )
+        padded = pt.expand_dims(values, tuple(range(1, 1 + len(self.shape))))
+        filled = pt.broadcast_to(padded, (values.shape[0], *value.type.shape))
         stacks = {variable: stack[self.groups] for variable, stack in self.stacks.items()}
         every = vectorize_graph(logp, {value: filled, **stacks})
         flat = every.reshape((values.shape[0], math.prod(self.shape)))
