@@ -41,7 +41,7 @@ def top_items(items, m):
 
 def binary_bridge_in_chances():
     plain = binary_bridge.problem()
-    return ppb.Problem(plain.world.model, "quick", plain.actions, score="time", reward="quick")
+    return ppb.Problem(plain.spec.model, "quick", plain.actions, score="time", reward="quick")
 
 
 PROBLEMS = {

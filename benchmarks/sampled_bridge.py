@@ -11,14 +11,14 @@ from scipy import stats
 
 import ppbandits as ppb
 from models import binary_bridge
-from ppbandits.engines import sampled
+from ppbandits.inference import sampling
 
 
 def main(runs="10", horizon="200"):
     runs, horizon, totals = int(runs), int(horizon), []
     for effort in 1, 10:
         problem = binary_bridge.problem()
-        problem._plans["mcmc"] = sampled.plan(problem.evidence, "mcmc", effort=effort)
+        problem._plans["mcmc"] = sampling.plan(problem.marginalised, "mcmc", effort=effort)
         options = {"engine": "mcmc", "measures": (), "progress": False, "rng": 0}
         ppb.simulate(problem, horizon=3, **options)
         start = time.process_time()

@@ -7,7 +7,7 @@ All figures are discrepancies, in standard errors.
 
 import sys
 
-from tests.sampled import contract
+from tests.inference.sampling import contract
 
 
 def main(engines="mcmc,smc"):

@@ -11,10 +11,10 @@ import time
 
 import numpy as np
 
-from ppbandits.compiled import Stream
-from ppbandits.errors import InferenceError
-from tests.sampled.hard_cases import CASES, build, plan_for
-from tests.sampled.support import errors, feed
+from ppbandits.core.errors import InferenceError
+from ppbandits.jit import Stream
+from tests.inference.sampling.hard_cases import CASES, build, plan_for
+from tests.inference.sampling.support import errors, feed
 
 DRAWS = 2000
 

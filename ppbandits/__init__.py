@@ -14,11 +14,8 @@ from ppbandits.actions import (
     Subsets,
     TopM,
 )
-from ppbandits.agent import Agent
-from ppbandits.belief import Belief
-from ppbandits.decision import Decision
-from ppbandits.environment import Environment
-from ppbandits.errors import (
+from ppbandits.agent.agent import Agent
+from ppbandits.core.errors import (
     ActionError,
     BanditError,
     DataError,
@@ -26,9 +23,10 @@ from ppbandits.errors import (
     ModelError,
     StorageError,
 )
-from ppbandits.information import Estimate
-from ppbandits.information.bounds import Bound, regret_bound
-from ppbandits.information.classical import (
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
+from ppbandits.information.bounds.bayesian import Bound, regret_bound
+from ppbandits.information.bounds.classical import (
     explore_then_commit_bound,
     lai_robbins_bound,
     minimax_lower_bound,
@@ -54,8 +52,10 @@ from ppbandits.policies import (
     Thompson,
     TopTwo,
 )
-from ppbandits.problem import Problem
+from ppbandits.problem.decision import Decision
+from ppbandits.problem.problem import Problem
 from ppbandits.simulation import replay, simulate, summary
+from ppbandits.simulation.environment import Environment
 
 __all__ = [
     "KLUCB",

@@ -10,10 +10,11 @@ from typing import Any
 import click
 import xarray as xr
 
-from ppbandits import modelfile, plots
-from ppbandits.engines.choice import ENGINES
-from ppbandits.errors import BanditError
-from ppbandits.files import write_netcdf
+from ppbandits import plots
+from ppbandits.core.errors import BanditError
+from ppbandits.inference.choice import ENGINES
+from ppbandits.io import modelfile
+from ppbandits.io.files import write_netcdf
 from ppbandits.policies import POLICIES, Policy
 from ppbandits.simulation import simulate, summary
 

@@ -12,9 +12,9 @@ import xarray as xr
 from scipy import special
 
 from ppbandits.actions.edges import GraphSet
-from ppbandits.agent import Agent
-from ppbandits.errors import BanditError
-from ppbandits.inputs import context_dict
+from ppbandits.agent.agent import Agent
+from ppbandits.core.errors import BanditError
+from ppbandits.problem.inputs import context_dict
 from ppbandits.simulation.results import require_variable, with_all_dims
 
 SIZE = (7, 4.4)

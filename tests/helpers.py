@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from ppbandits import modelfile
+from ppbandits.io import modelfile
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"

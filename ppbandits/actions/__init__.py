@@ -5,7 +5,7 @@ from ppbandits.actions.oracle import Oracle
 from ppbandits.actions.paths import ShortestPath
 from ppbandits.actions.points import Ball
 from ppbandits.actions.program import Program
-from ppbandits.actions.protocol import ActionSet, Situation, Solver
+from ppbandits.actions.protocol import ActionSet, Constraints, Solver
 from ppbandits.actions.subsets import Subsets
 from ppbandits.actions.top import Arms, Ranking, TopM
 from ppbandits.actions.trees import SpanningTree
@@ -14,12 +14,12 @@ __all__ = [
     "ActionSet",
     "Arms",
     "Ball",
+    "Constraints",
     "Matching",
     "Oracle",
     "Program",
     "Ranking",
     "ShortestPath",
-    "Situation",
     "Solver",
     "SpanningTree",
     "Subsets",

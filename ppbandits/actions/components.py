@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
-from ppbandits.arrays import FLOAT, INT, Floats, Ints
-from ppbandits.compiled import Stream, kernel, pinned
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
+from ppbandits.core.arrays import FLOAT, INT, Floats, Ints
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream, kernel, pinned
 
 # `solve_one` for each type of oracle. A solver cannot hold it, since solvers are pickled.
 _PINNED: dict[str, Any] = {}
@@ -28,28 +28,28 @@ class ComponentSolver(Solver):
         # A component costs `sign * score`, so every oracle minimises.
         self.sign = 1.0 if minimize else -1.0
 
-    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+    def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:
         choice = np.array([self.labels.find(label) for label in members(action)], dtype=np.int64)
-        self.check(choice, situation)
+        self.check(choice, constraints)
         return choice
 
-    def check(self, choice: Ints, situation: Situation) -> None:
+    def check(self, choice: Ints, constraints: Constraints) -> None:
         """Raise `ActionError` unless `choice` is an action of this set."""
-        require_distinct_and_open(self.labels, choice, situation)
+        require_distinct_and_open(self.labels, choice, constraints)
 
-    def open_components(self, situation: Situation) -> Ints:
-        if situation.available is None:
+    def open_components(self, constraints: Constraints) -> Ints:
+        if constraints.available is None:
             return np.arange(len(self.labels))
-        return np.flatnonzero(situation.available)
+        return np.flatnonzero(constraints.available)
 
-    def close(self, scores: Floats, situation: Situation) -> Floats:
+    def close(self, scores: Floats, constraints: Constraints) -> Floats:
         """Return the scores as kernels take them, with an infinite cost where not available."""
         scores = np.ascontiguousarray(scores, FLOAT)
         if scores.shape[-1] != len(self.labels.values):
             raise ActionError(f"got {scores.shape[-1]} scores for {len(self.labels)} components")
-        if situation.available is None:
+        if constraints.available is None:
             return scores
-        return np.where(situation.available, scores, self.sign * np.inf)
+        return np.where(constraints.available, scores, self.sign * np.inf)
 
     def rows(self, choices: Iterable[Sequence[int]], limit: int) -> Ints | None:
         """Return `choices` as rows padded with -1, or None if there are more than `limit`."""
@@ -68,31 +68,31 @@ class ComponentSolver(Solver):
 class KernelSolver(ComponentSolver):
     """A solver whose oracle is a struct, as `Solver.kernel` describes."""
 
-    def kernel_for(self, situation: Situation) -> Any:
+    def kernel_for(self, constraints: Constraints) -> Any:
         """Return this round's kernel, or raise `ActionError` if plainly no action is open."""
         return self.kernel
 
-    def failure(self, scores: Floats, situation: Situation) -> ActionError:
+    def failure(self, scores: Floats, constraints: Constraints) -> ActionError:
         """Explain why the kernel returned -1 for `scores`, which `close` has prepared."""
         return ActionError("no action has a finite score; check the scores and `available`")
 
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
-        scores = self.close(scores, situation)
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
+        scores = self.close(scores, constraints)
         choice = np.empty(self.width, INT)
-        oracle = self.kernel_for(situation)
+        oracle = self.kernel_for(constraints)
         if (solve := _PINNED.get(name := oracle._numba_type_.name)) is None:
             solve = _PINNED[name] = pinned(solve_one, oracle, np.empty(0), stream, choice)
         count = solve(oracle, scores, stream, choice)
         if count < 0:
-            raise self.failure(scores, situation)
+            raise self.failure(scores, constraints)
         return choice if count == self.width else choice[:count]
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
-        scores = self.close(scores, situation)
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
+        scores = self.close(scores, constraints)
         choices = np.empty((len(scores), self.width), np.int64)
-        solved = _solve_rows(self.kernel_for(situation), scores, stream, choices)
+        solved = _solve_rows(self.kernel_for(constraints), scores, stream, choices)
         if solved < len(scores):
-            raise self.failure(scores[solved], situation)
+            raise self.failure(scores[solved], constraints)
         return choices
 
 
@@ -113,12 +113,12 @@ def _solve_rows(oracle: Any, scores: Floats, stream: Stream, choices: Ints) -> i
     return len(scores)
 
 
-def require_distinct_and_open(labels: Labels, components: Ints, situation: Situation) -> None:
+def require_distinct_and_open(labels: Labels, components: Ints, constraints: Constraints) -> None:
     seen: set[int] = set()
     for index in components.tolist():
         if index in seen:
             raise ActionError(f"the action lists {labels[index]!r} twice; list it once")
-        if situation.available is not None and not situation.available[index]:
+        if constraints.available is not None and not constraints.available[index]:
             raise ActionError(f"the action uses {labels[index]!r}, which is not available")
         seen.add(index)
 

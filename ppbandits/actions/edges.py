@@ -11,9 +11,9 @@ import numpy as np
 
 from ppbandits.actions.components import ComponentSolver, stable_text
 from ppbandits.actions.protocol import ActionSet, Choice
-from ppbandits.arrays import Floats
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
 
 Edge = tuple[Any, ...]
 

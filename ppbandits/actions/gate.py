@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.components import require_distinct_and_open
-from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
-from ppbandits.arrays import FLOAT, INT, Floats
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError, BanditError
-from ppbandits.frozen import frozen
+from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
+from ppbandits.core.arrays import FLOAT, INT, Floats
+from ppbandits.core.errors import ActionError, BanditError
+from ppbandits.core.frozen import frozen
+from ppbandits.jit import Stream
 
 
 def is_built_in(part: Any) -> bool:
@@ -18,21 +18,21 @@ def is_built_in(part: Any) -> bool:
     return type(part).__module__.startswith("ppbandits.")
 
 
-def admit(solver: Solver, choice: Any, situation: Situation, source: str) -> Choice:
+def admit(solver: Solver, choice: Any, constraints: Constraints, source: str) -> Choice:
     """Return a private copy of `choice`, if it is an action of the set that is open."""
     try:
-        choice = as_choice(solver, choice, situation)
-        solver.check(choice, situation)
+        choice = as_choice(solver, choice, constraints)
+        solver.check(choice, constraints)
     except ActionError as error:
         raise ActionError(f"{source} gave a bad action: {error}") from None
     return choice
 
 
-def as_choice(solver: Solver, choice: Any, situation: Situation) -> Choice:
+def as_choice(solver: Solver, choice: Any, constraints: Constraints) -> Choice:
     """Check what holds for every set, and what compiled code relies on."""
     choice = _numbers(solver, choice, 1, lowest=0)
     chosen = np.flatnonzero(choice) if solver.points else choice
-    require_distinct_and_open(solver.labels, chosen, situation)
+    require_distinct_and_open(solver.labels, chosen, constraints)
     if len(choice) > solver.width:
         raise ActionError(f"an action has at most {solver.width} components, not {len(choice)}")
     return choice
@@ -97,46 +97,46 @@ class GuardedSolver(Solver):
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "own"), name)
 
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
-        answer = self.own.solve(scores.copy(), stream, situation)
-        return admit(self, answer, situation, self._source)
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
+        answer = self.own.solve(scores.copy(), stream, constraints)
+        return admit(self, answer, constraints, self._source)
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
         if type(self.own).solve_many is Solver.solve_many:
-            answers = [self.own.solve(row, stream, situation) for row in scores.copy()]
+            answers = [self.own.solve(row, stream, constraints) for row in scores.copy()]
         else:
-            answers = self.own.solve_many(scores.copy(), stream, situation)
-        rows = self._admit_rows(answers, situation)
+            answers = self.own.solve_many(scores.copy(), stream, constraints)
+        rows = self._admit_rows(answers, constraints)
         if len(rows) != len(scores):
             raise ActionError(f"{self._source} gave {len(rows)} actions for {len(scores)} rows")
         return rows
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        rows = self.own.enumerate(limit, situation)
-        return None if rows is None else self._admit_rows(rows, situation)
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        rows = self.own.enumerate(limit, constraints)
+        return None if rows is None else self._admit_rows(rows, constraints)
 
-    def _admit_rows(self, answers: Any, situation: Situation) -> Any:
+    def _admit_rows(self, answers: Any, constraints: Constraints) -> Any:
         rows = as_rows(self, answers)[:, : self.width]
         rows = np.pad(rows, ((0, 0), (0, self.width - rows.shape[1])), constant_values=-1)
         for row in np.unique(rows, axis=0):
-            admit(self, row if self.points else row[row >= 0], situation, self._source)
+            admit(self, row if self.points else row[row >= 0], constraints, self._source)
         return rows
 
-    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+    def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:
         try:
-            choice = self.own.parse(action, situation)
+            choice = self.own.parse(action, constraints)
         except BanditError:
             raise
         except (LookupError, ValueError) as error:
             raise ActionError(f"{self._source} refuses the action {action!r}: {error}") from error
-        return as_choice(self, choice, situation)
+        return as_choice(self, choice, constraints)
 
     def name(self, choice: Choice) -> Any:
         action = self.own.name(choice.copy())
         return frozen(dict(action) if isinstance(action, Mapping) else action)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        return self.own.log_count(situation)
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        return self.own.log_count(constraints)
 
     def describe(self) -> str:
         return self.own.describe()

@@ -12,11 +12,11 @@ from scipy.sparse import csgraph, csr_array, vstack
 from ppbandits.actions.edges import GraphSet, GraphSolver
 from ppbandits.actions.noise import with_noise
 from ppbandits.actions.polytope import Polytope
-from ppbandits.actions.protocol import USUAL, Choice, Situation, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 # Past these sizes, HiGHS takes over from a dense assignment and from networkx's blossoms.
 _MOST_CELLS = 10_000_000
@@ -136,43 +136,43 @@ class MatchingSolver(GraphSolver):
     def _usual_pairs(self) -> _Pairs:
         return _Pairs(self.tails, self.heads, self.open_components(USUAL), self.minimize)
 
-    def _pairs(self, situation: Situation) -> _Pairs:
-        if situation.available is None:
+    def _pairs(self, constraints: Constraints) -> _Pairs:
+        if constraints.available is None:
             return self._usual_pairs
-        return _Pairs(self.tails, self.heads, self.open_components(situation), self.minimize)
+        return _Pairs(self.tails, self.heads, self.open_components(constraints), self.minimize)
 
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
-        (row,) = self.solve_many(np.asarray(scores)[None], stream, situation)
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
+        (row,) = self.solve_many(np.asarray(scores)[None], stream, constraints)
         return row[row >= 0]
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
-        pairs = self._pairs(situation)
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
+        pairs = self._pairs(constraints)
         costs = self.sign * self.close(scores, USUAL)[:, pairs.edges]
         points = with_noise(pairs.cheapest, costs, stream) if len(pairs.edges) else costs
         return self.rows((pairs.edges[point > 0.5].tolist() for point in points), len(points))
 
-    def check(self, choice: Ints, situation: Situation) -> None:
-        super().check(choice, situation)
+    def check(self, choice: Ints, constraints: Constraints) -> None:
+        super().check(choice, constraints)
         uses = np.bincount(np.r_[self.tails[choice], self.heads[choice]], minlength=1)
         if uses.max() > 1:
             raise ActionError(
                 f"not a matching: its edges touch {self.nodes[uses.argmax()]!r} more than once"
             )
-        if self.minimize and len(choice) != (size := self._pairs(situation).size):
+        if self.minimize and len(choice) != (size := self._pairs(constraints).size):
             raise ActionError(
                 f"when minimising, a matching must be largest: {size} edges, not {len(choice)}"
             )
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        pairs = self._pairs(situation)
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        pairs = self._pairs(constraints)
         # Every part of a matching is one too. Among the largest alone, dead ends grow as fast.
         if len(nx.maximal_matching(pairs.graph)) > np.log2(limit + 1) + 12 * self.minimize:
             return None
         return self.rows(pairs.matchings(), limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        pairs = self._pairs(situation)
-        if (rows := self.enumerate(10_000, situation)) is not None:
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        pairs = self._pairs(constraints)
+        if (rows := self.enumerate(10_000, constraints)) is not None:
             return float(np.log(len(rows)))
         # A matching gives each node at most one of the edges that are assigned to that node.
         sides = pairs.sides or [pairs.ends.min(axis=1)]

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph, csr_array
 from scipy.sparse.linalg import cg
 
 from ppbandits.actions.search import Acyclic, Cyclic
-from ppbandits.arrays import Bools, Floats, Ints
+from ppbandits.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
+from ppbandits.core.arrays import Floats
+from ppbandits.jit import Stream
 
 NOISE = 1e-10
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ppbandits.actions.components import ComponentSolver, members
 from ppbandits.actions.noise import with_noise
-from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Situation, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class OracleSolver(ComponentSolver):
             self._extras = set()
         self.reads_any_context = "context" in self._extras
 
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
         answers = []
 
         def best(rows: Floats, scales: Floats) -> Floats:
@@ -55,19 +55,19 @@ class OracleSolver(ComponentSolver):
             noisy = rows[0]
             if np.min(scores) >= 0 or np.max(scores) <= 0:
                 noisy = np.abs(noisy) * (1 if np.min(scores) >= 0 else -1)
-            answers.append(self._ask(noisy, situation))
+            answers.append(self._ask(noisy, constraints))
             return np.bincount(answers[-1], minlength=self.width)[None].astype(float)
 
         with_noise(best, self.close(scores, USUAL)[None], stream)
         return answers[-1]
 
-    def _ask(self, scores: Floats, situation: Situation) -> Ints:
-        mask = np.ones(self.width, bool) if situation.available is None else situation.available
+    def _ask(self, scores: Floats, constraints: Constraints) -> Ints:
+        mask = np.ones(self.width, bool) if constraints.available is None else constraints.available
         if "available" not in self._extras and not mask.all():
             raise ActionError(
                 "the Oracle's function cannot see what is open; give it an `available` argument"
             )
-        extras = {"context": dict(situation.context), "available": mask.copy()}
+        extras = {"context": dict(constraints.context), "available": mask.copy()}
         answer = self._function(scores, **{name: extras[name] for name in self._extras})
         indices = members(answer)
         for index in indices:
@@ -84,7 +84,7 @@ class OracleSolver(ComponentSolver):
             sorted(indices) if isinstance(answer, set | frozenset) else indices, np.int64
         )
         try:
-            self.check(choice, situation)
+            self.check(choice, constraints)
         except ActionError as error:
             raise ActionError(f"the Oracle's function gave a bad answer: {error}") from None
         return choice

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, kernel
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.jit import Stream, kernel
 
 # Values this close, relative to their size, differ only by rounding and count as tied.
 ROUNDING = 1e-13

@@ -9,12 +9,12 @@ import numpy as np
 from ppbandits.actions.components import KernelSolver, solve_one, stable_text
 from ppbandits.actions.edges import GraphSet, GraphSolver
 from ppbandits.actions.network import Arcs, lay_out
-from ppbandits.actions.protocol import USUAL, Situation, Solver
+from ppbandits.actions.protocol import USUAL, Constraints, Solver
 from ppbandits.actions.search import BestRoute, Cyclic
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError, DataError
-from ppbandits.labels import Labels
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.errors import ActionError, DataError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 
 class ShortestPath(GraphSet):
@@ -64,39 +64,39 @@ class PathSolver(GraphSolver, KernelSolver):
     def needs_nonnegative(self) -> bool:  # type: ignore[override]
         return self.minimize and isinstance(self._network, Cyclic)
 
-    def endpoints(self, situation: Situation = USUAL) -> tuple[int, int]:
+    def endpoints(self, constraints: Constraints = USUAL) -> tuple[int, int]:
         """Return the indices in `nodes` of this round's source and target."""
         if self.source is not None and self.target is not None:
             return self.source, self.target
-        if missing := [name for name in self.context_names if name not in situation.context]:
+        if missing := [name for name in self.context_names if name not in constraints.context]:
             raise DataError(
                 f"the route has no fixed endpoints, and the context lacks {missing[0]!r}; "
                 'pass context={"source": ..., "target": ...}'
             )
         find = self._actions.find_node
-        return find(situation.context["source"], "source"), find(
-            situation.context["target"], "target"
+        return find(constraints.context["source"], "source"), find(
+            constraints.context["target"], "target"
         )
 
-    def kernel_for(self, situation: Situation) -> Any:
+    def kernel_for(self, constraints: Constraints) -> Any:
         if self.kernel is not None:
             return self.kernel
-        source, target = self.endpoints(situation)
+        source, target = self.endpoints(constraints)
         return BestRoute(
             self._network, int(self._number[source]), int(self._number[target]), self.sign
         )
 
-    def failure(self, scores: Floats, situation: Situation) -> ActionError:
-        self._open_arcs(situation)
+    def failure(self, scores: Floats, constraints: Constraints) -> ActionError:
+        self._open_arcs(constraints)
         # A private copy, since another thread may overwrite the shared scratch space.
-        private = copy.deepcopy(self.kernel_for(situation))
+        private = copy.deepcopy(self.kernel_for(constraints))
         network = private.network
         solve_one(private, scores, Stream.seeded(0), np.empty(self.width, np.int64))
         arcs = network.via[network.via >= 0]
         steps = nx.DiGraph(np.c_[network.tail[arcs], network.head[arcs]].tolist())
         loop = next(nx.simple_cycles(steps), None)
         if loop is None:
-            return super().failure(scores, situation)
+            return super().failure(scores, constraints)
         cycle = network.component[network.via[loop]]
         names = ", ".join(map(repr, self.name(cycle[:20]))) + (", ..." if len(cycle) > 20 else "")
         found = f"the edges {names} form a cycle whose scores sum to {scores[cycle].sum():.4g}"
@@ -112,20 +112,20 @@ class PathSolver(GraphSolver, KernelSolver):
             "or keep the scores at or below zero with the prior or a clipped `score`"
         )
 
-    def _open_arcs(self, situation: Situation) -> Arcs:
+    def _open_arcs(self, constraints: Constraints) -> Arcs:
         """Return the arcs on this round's walks, or raise `ActionError` if there is no route."""
-        source, target = self.endpoints(situation)
+        source, target = self.endpoints(constraints)
         arcs = self._arcs
-        if situation.available is not None:
-            arcs = arcs[situation.available[arcs.component]]
+        if constraints.available is not None:
+            arcs = arcs[constraints.available[arcs.component]]
         arcs = arcs[arcs.on_walks(source, target)]
         if source != target and not len(arcs.tail):
-            raise _unreachable(self.nodes[source], self.nodes[target], situation)
+            raise _unreachable(self.nodes[source], self.nodes[target], constraints)
         return arcs
 
-    def check(self, choice: Ints, situation: Situation) -> None:
-        super().check(choice, situation)
-        node, target = self.endpoints(situation)
+    def check(self, choice: Ints, constraints: Constraints) -> None:
+        super().check(choice, constraints)
+        node, target = self.endpoints(constraints)
         visited = {node}
         for index in choice.tolist():
             tail, head = int(self.tails[index]), int(self.heads[index])
@@ -143,21 +143,21 @@ class PathSolver(GraphSolver, KernelSolver):
                 f"the route ends at {self.nodes[node]!r}, not at the target {self.nodes[target]!r}"
             )
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        ends = self.endpoints(situation)
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        ends = self.endpoints(constraints)
         if ends[0] == ends[1]:
             return self.rows([[]], limit)
-        arcs = self._open_arcs(situation)
+        arcs = self._open_arcs(constraints)
         arcs = arcs[arcs.on_routes(*ends)]
         if arcs.log_routes(*ends)[0] > np.log(limit + 1):
             return None
         return self.rows(arcs.routes(*ends), limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        ends = self.endpoints(situation)
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        ends = self.endpoints(constraints)
         if ends[0] == ends[1]:
             return 0.0
-        arcs = self._open_arcs(situation)
+        arcs = self._open_arcs(constraints)
         return arcs[arcs.on_routes(*ends)].log_routes(*ends)[1]
 
     def describe(self) -> str:
@@ -171,8 +171,8 @@ class PathSolver(GraphSolver, KernelSolver):
         return self.fingerprint("path", [stable_text(node) for node in ends])
 
 
-def _unreachable(source: Any, target: Any, situation: Situation) -> ActionError:
+def _unreachable(source: Any, target: Any, constraints: Constraints) -> ActionError:
     cause = "; check the endpoints and the edges' directions"
-    if situation.available is not None:
+    if constraints.available is not None:
         cause = " over the available edges; make more available"
     return ActionError(f"the target {target!r} is unreachable from the source {source!r}{cause}")

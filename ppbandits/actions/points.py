@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.components import fingerprint, members
-from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Situation, Solver
-from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 # How far outside its set a user's point may lie, since it has usually been rounded.
 SLACK = 1e-6
@@ -28,13 +28,13 @@ class PointSolver(Solver):
         self.labels, self.minimize, self.width = labels, minimize, len(labels)
         self.sign = 1.0 if minimize else -1.0
 
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
-        return self.solve_many(np.asarray(scores, dtype=float)[None], stream, situation)[0]
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
+        return self.solve_many(np.asarray(scores, dtype=float)[None], stream, constraints)[0]
 
     def name(self, choice: Choice) -> Any:
         return tuple(choice.tolist())
 
-    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+    def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:
         expected = f"an action is a point of {self.width} finite numbers, not {action!r}"
         entries = members(action)
         if isinstance(action, Mapping):
@@ -47,8 +47,8 @@ class PointSolver(Solver):
             raise ActionError(expected) from None
         if point.shape != (self.width,) or not np.isfinite(point).all():
             raise ActionError(expected)
-        if situation.available is not None:
-            for index in np.flatnonzero((point != 0) & ~situation.available)[:1]:
+        if constraints.available is not None:
+            for index in np.flatnonzero((point != 0) & ~constraints.available)[:1]:
                 raise ActionError(f"{self.labels[index]!r} is not available; its entry must be 0")
         return self.admit(point)
 
@@ -85,9 +85,9 @@ class BallSolver(PointSolver):
         self.radius = float(ball.radius)
         self.resolution = float(ball.resolution or self.radius / 10)
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
-        usable = True if situation.available is None else situation.available
-        if situation.available is not None and not situation.available.any():
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
+        usable = True if constraints.available is None else constraints.available
+        if constraints.available is not None and not constraints.available.any():
             return np.zeros(scores.shape)
         directions = -self.sign * scores * usable
         if not (aimed := directions.any(axis=1)).all():

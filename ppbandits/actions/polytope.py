@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.optimize import milp
 
 from ppbandits.actions.points import SLACK
-from ppbandits.arrays import Bools, Floats, Ints
-from ppbandits.errors import ActionError
+from ppbandits.core.arrays import Bools, Floats, Ints
+from ppbandits.core.errors import ActionError
 
 # HiGHS has absolute tolerances near 1e-6. On costs this large, they lie well below the noise.
 _COST_SCALE = 1e7

@@ -14,11 +14,11 @@ from ppbandits.actions.components import fingerprint
 from ppbandits.actions.noise import with_noise
 from ppbandits.actions.points import SLACK, PointSolver
 from ppbandits.actions.polytope import Polytope
-from ppbandits.actions.protocol import USUAL, ActionSet, Situation, Solver
-from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, ActionSet, Constraints, Solver
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 # Up to here, valuing every point is quicker than one call of HiGHS.
 _MOST_LISTED = 50_000
@@ -93,18 +93,18 @@ class ProgramSolver(PointSolver):
     def _all_points(self) -> Floats | None:
         return self._polytope.points(_MOST_LISTED)
 
-    def _open_points(self, situation: Situation) -> Floats | None:
+    def _open_points(self, constraints: Constraints) -> Floats | None:
         points = self._all_points
-        if points is None or situation.available is None:
+        if points is None or constraints.available is None:
             return points
-        points = points[~points[:, ~situation.available].any(axis=1)]
+        points = points[~points[:, ~constraints.available].any(axis=1)]
         return points if len(points) else None
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
-        points = self._open_points(situation)
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
+        points = self._open_points(constraints)
         if points is None:
             return with_noise(
-                self._polytope.only(situation.available).cheapest, self.sign * scores, stream
+                self._polytope.only(constraints.available).cheapest, self.sign * scores, stream
             )
 
         def cheapest(costs: Floats, scales: Floats) -> Floats:
@@ -131,16 +131,16 @@ class ProgramSolver(PointSolver):
             )
         return rounded
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        polytope = self._polytope.only(situation.available)
-        if situation.available is not None:
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        polytope = self._polytope.only(constraints.available)
+        if constraints.available is not None:
             polytope.cheapest(np.zeros((1, self.width)), np.ones(1))  # Raises if infeasible.
         return polytope.points(limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        if (points := self._open_points(situation)) is not None:
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        if (points := self._open_points(constraints)) is not None:
             return float(np.log(len(points)))
-        polytope = self._polytope.only(situation.available)
+        polytope = self._polytope.only(constraints.available)
         if polytope.integrality.any() and np.isfinite(polytope.spans()).all():
             return float(np.log(polytope.spans().clip(min=1)).sum())
         if self._polytope.integrality.any():

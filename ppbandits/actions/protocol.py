@@ -7,24 +7,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ppbandits.arrays import Bools, Floats
-from ppbandits.compiled import Stream
-from ppbandits.frozen import NOTHING
-from ppbandits.labels import Labels
+from ppbandits.core.arrays import Bools, Floats
+from ppbandits.core.frozen import NOTHING
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 # An action as numbers: int64 component indices in the action's order, or a float64 point.
 Choice = Any
 
 
 @dataclass(frozen=True)
-class Situation:
+class Constraints:
     """What limits the actions in one round."""
 
     context: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
     available: Bools | None = None
 
 
-USUAL = Situation()
+USUAL = Constraints()
 
 
 class Solver(ABC):
@@ -45,7 +45,7 @@ class Solver(ABC):
         The entries that the set itself needs from each round's context.
     kernel
         In a built-in set, optionally a struct whose `solve(scores, stream, out) -> count` writes
-        the best choice in the usual situation into `out`. It lets `simulate` run in compiled code.
+        the best choice under the usual constraints into `out`. It lets `simulate` run in compiled code.
         It must use `stream` exactly as `solve` does, and return -1 where `solve` would raise.
     """
 
@@ -65,17 +65,17 @@ class Solver(ABC):
     reads_any_context = False  # the context may hold entries that the model does not name
 
     @abstractmethod
-    def solve(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Choice:
+    def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
         """Return the best choice for finite `scores`, breaking ties as tiny noise on them would."""
 
-    def solve_many(self, scores: Floats, stream: Stream, situation: Situation = USUAL) -> Any:
+    def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
         """Return one row for each row of `scores`: a point, or indices padded with -1.
 
         Equal actions give equal rows.
         """
         choices = np.full((len(scores), self.width), -1.0 if self.points else -1)
         for row, draw in zip(choices, scores, strict=True):
-            choice = self.solve(draw, stream, situation)
+            choice = self.solve(draw, stream, constraints)
             row[: len(choice)] = choice
         return choices
 
@@ -84,18 +84,18 @@ class Solver(ABC):
         return tuple(map(self.labels.values.__getitem__, choice.tolist()))
 
     @abstractmethod
-    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+    def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:
         """Return the choice for a user's action, in the order given, or raise `ActionError`."""
 
-    def check(self, choice: Choice, situation: Situation) -> None:
+    def check(self, choice: Choice, constraints: Constraints) -> None:
         """Raise `ActionError` unless a well-formed `choice` is an open action of this set."""
-        self.parse(self.name(choice), situation)
+        self.parse(self.name(choice), constraints)
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
         """Return every action as a row, like `solve_many`. None if that passes `limit` rows."""
         return None
 
-    def log_count(self, situation: Situation = USUAL) -> float:
+    def log_count(self, constraints: Constraints = USUAL) -> float:
         """Return an upper bound on the log of the number of actions that can be optimal."""
         return np.inf
 

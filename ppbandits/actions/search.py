@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.ordering import ROUNDING, heap_push, heap_replace
-from ppbandits.arrays import Bools, Floats, Ints
-from ppbandits.compiled import Stream, Struct, kernel, struct
+from ppbandits.core.arrays import Bools, Floats, Ints
+from ppbandits.jit import Stream, Struct, kernel, struct
 
 # Unsigned, since Numba tests every signed index for wrapping round.
 Indices = np.typing.NDArray[np.uint32]

@@ -8,11 +8,11 @@ import numpy as np
 
 from ppbandits.actions.components import KernelSolver, members, stable_text
 from ppbandits.actions.ordering import ROUNDING, cheapest
-from ppbandits.actions.protocol import USUAL, ActionSet, Situation, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, ActionSet, Constraints, Solver
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream, Struct, kernel, struct
 
 
 class Subsets(ActionSet):
@@ -95,27 +95,27 @@ class SubsetsSolver(KernelSolver):
         self._sets = set(map(frozenset, self._choices))
         self.kernel = BestListed.of(self._choices, self.sign, len(labels))
 
-    def _open_choices(self, situation: Situation) -> list[tuple[int, ...]]:
-        usable = set(self.open_components(situation).tolist())
+    def _open_choices(self, constraints: Constraints) -> list[tuple[int, ...]]:
+        usable = set(self.open_components(constraints).tolist())
         choices = list(filter(usable.issuperset, self._choices))
         if not choices:
             raise ActionError("no listed subset is wholly available; make more available")
         return choices
 
-    def failure(self, scores: Floats, situation: Situation) -> ActionError:
-        self._open_choices(situation)
-        return super().failure(scores, situation)
+    def failure(self, scores: Floats, constraints: Constraints) -> ActionError:
+        self._open_choices(constraints)
+        return super().failure(scores, constraints)
 
-    def check(self, choice: Ints, situation: Situation) -> None:
-        super().check(choice, situation)
+    def check(self, choice: Ints, constraints: Constraints) -> None:
+        super().check(choice, constraints)
         if frozenset(choice.tolist()) not in self._sets:
             raise ActionError(f"{self.name(choice)!r} is not one of the listed subsets")
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        return self.rows(self._open_choices(situation), limit)
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        return self.rows(self._open_choices(constraints), limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        return float(np.log(len(self._open_choices(situation))))
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        return float(np.log(len(self._open_choices(constraints))))
 
     def describe(self) -> str:
         return f"one of {len(self._choices):,} listed subsets of {len(self.labels):,} components"

@@ -9,12 +9,12 @@ from scipy.special import gammaln, logsumexp
 
 from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.ordering import ROUNDING, cheapest, heap_replace, sort_by_cost
-from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Situation, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.checks import require_count
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.checks import require_count
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream, Struct, kernel, struct
 
 
 @dataclass(frozen=True)
@@ -134,13 +134,13 @@ class TopSolver(KernelSolver):
     def _build_kernel(self) -> Any:
         return BestSet(self.sign, 0.0 if self.at_most else np.inf, np.zeros(self.width))
 
-    def kernel_for(self, situation: Situation) -> Any:
-        if situation.available is not None:
-            self._count_open(situation)
+    def kernel_for(self, constraints: Constraints) -> Any:
+        if constraints.available is not None:
+            self._count_open(constraints)
         return self.kernel
 
-    def _count_open(self, situation: Situation) -> int:
-        count = len(self.open_components(situation))
+    def _count_open(self, constraints: Constraints) -> int:
+        count = len(self.open_components(constraints))
         if count < self.width and not self.at_most:
             remedy = "" if self.single or self.ordered else ", or use TopM(m, at_most=True)"
             raise ActionError(
@@ -149,8 +149,8 @@ class TopSolver(KernelSolver):
             )
         return count
 
-    def check(self, choice: Ints, situation: Situation) -> None:
-        super().check(choice, situation)
+    def check(self, choice: Ints, constraints: Constraints) -> None:
+        super().check(choice, constraints)
         if len(choice) not in self._sizes():
             most = "at most " if self.at_most else ""
             raise ActionError(f"an action has {most}{self.width} components, not {len(choice)}")
@@ -158,15 +158,15 @@ class TopSolver(KernelSolver):
     def _sizes(self) -> range:
         return range(0 if self.at_most else self.width, self.width + 1)
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        if self.log_count(situation) > np.log(limit + 1):
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        if self.log_count(constraints) > np.log(limit + 1):
             return None
-        pool = self.open_components(situation).tolist()
+        pool = self.open_components(constraints).tolist()
         arrange = permutations if self.ordered else combinations
         return self.rows(chain.from_iterable(arrange(pool, size) for size in self._sizes()), limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        count = self._count_open(situation)
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        count = self._count_open(constraints)
         sizes = np.array(self._sizes()[: count + 1])
         orders = 0.0 if self.ordered else gammaln(sizes + 1)
         return float(logsumexp(gammaln(count + 1) - gammaln(count - sizes + 1) - orders))
@@ -204,16 +204,16 @@ class ArmsSolver(TopSolver):
     def name(self, choice: Choice) -> Any:
         return self.labels.values[choice[0]]
 
-    def parse(self, action: Any, situation: Situation = USUAL) -> Choice:
+    def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:
         try:
             index = self.labels.find(action)
         except ActionError:
             if not isinstance(action, list | tuple | set | np.ndarray) or len(action) != 1:
                 raise
-            return super().parse(action, situation)
+            return super().parse(action, constraints)
         choice = np.array([index])
-        if situation.available is not None:
-            self.check(choice, situation)
+        if constraints.available is not None:
+            self.check(choice, constraints)
         return choice
 
     def describe(self) -> str:

@@ -11,11 +11,11 @@ from scipy.sparse.linalg import splu
 from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.edges import GraphSet, GraphSolver
 from ppbandits.actions.ordering import sort_by_cost
-from ppbandits.actions.protocol import USUAL, Situation, Solver
-from ppbandits.arrays import Bools, Floats, Ints
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.actions.protocol import USUAL, Constraints, Solver
+from ppbandits.core.arrays import Bools, Floats, Ints
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream, Struct, kernel, struct
 
 
 class SpanningTree(GraphSet):
@@ -99,32 +99,32 @@ class TreeSolver(GraphSolver, KernelSolver):
             np.zeros(edges, bool),
         )
 
-    def _open_edges(self, situation: Situation) -> Ints:
-        edges = self.open_components(situation)
+    def _open_edges(self, constraints: Constraints) -> Ints:
+        edges = self.open_components(constraints)
         remedy = " by the available edges; make more available"
         _require_connected(self.nodes, self.tails[edges], self.heads[edges], remedy)
         return edges[self.tails[edges] != self.heads[edges]]
 
-    def failure(self, scores: Floats, situation: Situation) -> ActionError:
-        self._open_edges(situation)
-        return super().failure(scores, situation)
+    def failure(self, scores: Floats, constraints: Constraints) -> ActionError:
+        self._open_edges(constraints)
+        return super().failure(scores, constraints)
 
-    def check(self, choice: Ints, situation: Situation) -> None:
-        super().check(choice, situation)
+    def check(self, choice: Ints, constraints: Constraints) -> None:
+        super().check(choice, constraints)
         if len(choice) != self.width:
             raise ActionError(f"a spanning tree has {self.width} edges here, not {len(choice)}")
         remedy = " by the action's edges, which hold a cycle"
         _require_connected(self.nodes, self.tails[choice], self.heads[choice], remedy)
 
-    def enumerate(self, limit: int, situation: Situation = USUAL) -> Any | None:
-        if self.log_count(situation) > np.log(limit + 0.5):
+    def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
+        if self.log_count(constraints) > np.log(limit + 0.5):
             return None
-        edges = self._open_edges(situation)
+        edges = self._open_edges(constraints)
         listed = np.c_[self.tails[edges], self.heads[edges], edges].tolist()
         return self.rows(map(sorted, _trees(listed)), limit)
 
-    def log_count(self, situation: Situation = USUAL) -> float:
-        edges = self._open_edges(situation)
+    def log_count(self, constraints: Constraints = USUAL) -> float:
+        edges = self._open_edges(constraints)
         adjacency = _adjacency(len(self.nodes), self.tails[edges], self.heads[edges])
         laplacian = csgraph.laplacian(adjacency + adjacency.T).tocsc()[1:, 1:]
         if len(self.nodes) > 2000 and len(edges) > len(self.nodes) + 2000:

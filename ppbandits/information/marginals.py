@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from ppbandits.arrays import Bools, Floats, Ints
-from ppbandits.belief import Belief
-from ppbandits.errors import ModelError
+from ppbandits.core.arrays import Bools, Floats, Ints
+from ppbandits.core.errors import ModelError
+from ppbandits.information.belief import Belief
 
 _PROBES = 16
 _CORE = 3.3  # in standard deviations; beyond it, rounding may make quantiles equal

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.compiled import Stream
+from ppbandits.core.arrays import Floats
+from ppbandits.information.belief import Belief
 from ppbandits.information.marginals import Dependence
+from ppbandits.jit import Stream
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 
 def _rule(nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -11,12 +11,12 @@ import numpy as np
 from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import USUAL, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.belief import Belief
-from ppbandits.checks import CELLS_AT_ONCE
-from ppbandits.compiled import kernel
-from ppbandits.errors import BanditError
-from ppbandits.objective import Worth
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.checks import CELLS_AT_ONCE
+from ppbandits.core.errors import BanditError
+from ppbandits.information.belief import Belief
+from ppbandits.jit import kernel
+from ppbandits.problem.objective import ActionValue
 
 _MAX_CELLS = 100_000_000
 _CELLS_BY_DEFAULT = 800_000
@@ -32,7 +32,7 @@ def require_draws(belief: Belief, draws: Any) -> None:
 
 
 def cells_per_draw(belief: Belief) -> int:
-    return max(len(belief.problem.labels), belief.problem.world.theta.size)
+    return max(len(belief.problem.labels), belief.problem.spec.theta.size)
 
 
 def draws_are_quick(belief: Belief) -> bool:
@@ -43,10 +43,10 @@ def draws_are_quick(belief: Belief) -> bool:
 
 def log_count(belief: Belief) -> float:
     """Return an upper bound on the log of the number of actions."""
-    solver, situation = belief.problem.solver, belief.setting.situation
-    if situation is not USUAL:
+    solver, constraints = belief.problem.solver, belief.round_context.constraints
+    if constraints is not USUAL:
         # Counting a large graph's routes each round would take longer than drawing them.
-        return np.inf if isinstance(solver, PathSolver) else solver.log_count(situation)
+        return np.inf if isinstance(solver, PathSolver) else solver.log_count(constraints)
     if solver not in _LOG_COUNTS:
         _LOG_COUNTS[solver] = solver.log_count()
     return _LOG_COUNTS[solver]
@@ -63,7 +63,7 @@ def few_actions(belief: Belief, limit: int) -> Any | None:
     """Return every open action, if there are at most `limit` and listing them is quick."""
     if len(belief.problem.labels) > _MOST_LISTED:
         return None
-    return belief.problem.solver.enumerate(limit, belief.setting.situation)
+    return belief.problem.solver.enumerate(limit, belief.round_context.constraints)
 
 
 def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:
@@ -90,7 +90,7 @@ def own_values(belief: Belief, thetas: Floats, rows: Any) -> Floats:
     """Return the value of each row's action under the same row of θ."""
     objective = belief.problem.objective
     if objective.reward is None:
-        return _paired(objective.worth, belief.scores(thetas), rows)
+        return _paired(objective.action_value, belief.scores(thetas), rows)
     optima, values = Optima.group(rows), np.empty(len(rows))
     groups = np.split(np.argsort(optima.which), optima.counts.cumsum()[:-1])
     for group in groups:
@@ -99,10 +99,10 @@ def own_values(belief: Belief, thetas: Floats, rows: Any) -> Floats:
 
 
 @kernel
-def _paired(worth: Worth, scores: Floats, rows: Any) -> Floats:
+def _paired(action_value: ActionValue, scores: Floats, rows: Any) -> Floats:
     values = np.empty(len(rows))
     for row in range(len(rows)):
-        values[row] = worth.of(scores[row], rows[row])
+        values[row] = action_value.of(scores[row], rows[row])
     return values
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
+from ppbandits.core.arrays import Floats
+from ppbandits.information.belief import Belief
 from ppbandits.information.optima import Optima, batches, few_actions, has_one_action, require_draws
-from ppbandits.information.quadrature import BEYOND_NODES, Contest
+from ppbandits.information.quadrature import BEYOND_NODES, ProbabilityOfBest
 
 _MOST_LISTED = 1_000
 
@@ -21,7 +21,7 @@ def optimal_actions(belief: Belief, draws: int | None = None) -> pd.Series:
     """
     problem = belief.problem
     if problem.solver.single:
-        available = belief.setting.situation.available
+        available = belief.round_context.constraints.available
         shares = component_probabilities(belief, draws)
         shares = shares if available is None else shares[available]
         actions, values = list(shares.index), shares.to_numpy()
@@ -55,7 +55,7 @@ def _shares(belief: Belief, rows: Any) -> Floats:
 
 def _uninformed(belief: Belief, size: float) -> Floats:
     """Return the shares under a draw that knows only the open actions, which hold about `size`."""
-    solver, available = belief.problem.solver, belief.setting.situation.available
+    solver, available = belief.problem.solver, belief.round_context.constraints.available
     if not solver.single and (rows := few_actions(belief, _MOST_LISTED)) is not None:
         return _shares(belief, rows)
     is_open = np.ones(len(solver.labels)) if available is None else available
@@ -67,10 +67,12 @@ def _uninformed(belief: Belief, size: float) -> Floats:
 
 def arm_probabilities(belief: Belief) -> Floats | None:
     """Return P(A* = arm) for all arms by quadrature, or None unless they are independent."""
-    contest = Contest.of(belief) if belief.problem.solver.width == 1 else None
-    if contest is None:
+    prob_best = ProbabilityOfBest.of(belief) if belief.problem.solver.width == 1 else None
+    if prob_best is None:
         return None
-    return np.bincount(contest.entrants, contest.win_probabilities(), len(belief.problem.labels))
+    return np.bincount(
+        prob_best.entrants, prob_best.win_probabilities(), len(belief.problem.labels)
+    )
 
 
 def _series(values: Floats, labels: list[Any], name: str) -> pd.Series:

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from ppbandits.actions.top import TopSolver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.belief import Belief
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.information.belief import Belief
 from ppbandits.information.marginals import IndependentScores
 
 NODES = np.linspace(-6.4, 6.4, 65)
@@ -21,7 +21,7 @@ _FAR = 30.0  # standard deviations that stand for "never"
 
 
 @dataclass(frozen=True)
-class Contest:
+class ProbabilityOfBest:
     """Independent scores, of which the largest `width` win.
 
     Row `i` of `knots` holds the quantiles at Φ(nodes) of component `entrants[i]`.
@@ -36,12 +36,12 @@ class Contest:
     grid: Floats  # thresholds, from -inf to inf
 
     @classmethod
-    def of(cls, belief: Belief, nodes: Floats = NODES) -> Contest | None:
+    def of(cls, belief: Belief, nodes: Floats = NODES) -> ProbabilityOfBest | None:
         """Return None unless the action takes the best of independent scores."""
         solver = belief.problem.solver
         if not isinstance(solver, TopSolver) or solver.at_most or solver.width > _WIDEST:
             return None
-        entrants = solver.open_components(belief.setting.situation)
+        entrants = solver.open_components(belief.round_context.constraints)
         too_large = solver.width > 1 and len(entrants) * _grid_size(solver.width) > _MOST_CELLS
         if too_large or len(entrants) < solver.width:
             return None
@@ -54,7 +54,7 @@ class Contest:
         grid = _thresholds(knots, nodes, solver.width)
         return cls(knots, nodes, entrants, solver.width, solver.ordered, found, grid)
 
-    def coarser(self) -> Contest:
+    def coarser(self) -> ProbabilityOfBest:
         """Return the same with half the knots and thresholds, to show the size of the error."""
         grid = np.r_[self.grid[:-1:2], np.inf]
         return replace(self, knots=self.knots[:, ::2], nodes=self.nodes[::2], grid=grid)

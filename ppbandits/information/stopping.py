@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppbandits.belief import Belief
-from ppbandits.checks import CELLS_AT_ONCE
+from ppbandits.core.checks import CELLS_AT_ONCE
+from ppbandits.information.belief import Belief
 from ppbandits.information.moments import exact_means
 from ppbandits.information.optima import Optima, batches, has_one_action, own_values
 from ppbandits.information.optimal import arm_probabilities
@@ -50,11 +50,11 @@ def recommend(belief: Belief, draws: int | None = None) -> Recommendation:
 def _candidates(belief: Belief, draws: int | None) -> Any:
     """Return the best action for the mean. Unless worth is linear in the scores, add its rivals."""
     objective, totals, optima, count = belief.problem.objective, np.zeros(1), [], 0
-    linear = objective.reward is None and not objective.worth.cascade
-    listed = objective.candidates(belief.setting) if objective.score is None else None
+    linear = objective.reward is None and not objective.action_value.cascade
+    listed = objective.candidates(belief.round_context) if objective.score is None else None
     if linear and (means := exact_means(belief)) is not None:
         return Optima.group(
-            objective.solve_many(means[None], belief.stream, belief.setting)
+            objective.solve_many(means[None], belief.stream, belief.round_context)
         ).distinct
     for thetas, _ in batches(belief, draws):
         count += len(thetas)
@@ -66,7 +66,7 @@ def _candidates(belief: Belief, draws: int | None) -> Any:
         optima += [] if linear else [belief.best_many(thetas)]
     if listed is not None:
         return listed[[np.argmax(totals)]]
-    rows = objective.solve_many(totals[None] / count, belief.stream, belief.setting)
+    rows = objective.solve_many(totals[None] / count, belief.stream, belief.round_context)
     if linear:
         return Optima.group(rows).distinct
     grouped = Optima.group(np.concatenate([rows, *optima]))

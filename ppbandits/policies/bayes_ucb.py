@@ -5,23 +5,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.errors import ModelError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ModelError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.information.moments import exact_quantiles
-from ppbandits.objective import random_argmax
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.policies.summaries import (
-    affordable,
-    drawn_quantiles,
-    require_draws,
-    well_posed,
-)
+from ppbandits.policies.summaries import affordable, drawn_quantiles, require_draws, well_posed
+from ppbandits.problem.objective import random_argmax
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class BayesUCB(Policy):
 
     def choose_many(self, belief: Belief, count: int) -> list[Pick]:
         objective, drawn, picks = belief.problem.objective, None, list[Pick]()
-        choices = objective.candidates(belief.setting) if objective.score is None else None
+        choices = objective.candidates(belief.round_context) if objective.score is None else None
         for _ in range(count):
             if (indices := self._exact(belief)) is None:
                 if drawn is None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Solver
-from ppbandits.arrays import Floats, Ints
-from ppbandits.belief import Belief
-from ppbandits.compiled import kernel
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.information.belief import Belief
 from ppbandits.information.optima import Optima, own_values
-from ppbandits.objective import random_argmax
+from ppbandits.jit import kernel
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, require_draws
+from ppbandits.problem.objective import random_argmax
 
 _SMALL_SET = 256
 
@@ -37,11 +37,11 @@ class InformationDirected(Policy):
         return self.choose_many(belief, 1)[0]
 
     def choose_many(self, belief: Belief, count: int) -> list[Pick]:
-        solver, situation = belief.problem.solver, belief.setting.situation
+        solver, constraints = belief.problem.solver, belief.round_context.constraints
         generator = belief.stream.generator
         thetas = belief.draws(affordable(belief, self.draws, _SMALL_SET))
-        usual = situation is USUAL or (situation.available is None and not solver.context_names)
-        actions = _listed(solver) if usual else solver.enumerate(_SMALL_SET, situation)
+        usual = constraints is USUAL or (constraints.available is None and not solver.context_names)
+        actions = _listed(solver) if usual else solver.enumerate(_SMALL_SET, constraints)
         if actions is None:
             rows = belief.best_many(thetas)
             optima = Optima.group(rows)

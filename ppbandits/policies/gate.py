@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.gate import is_built_in
-from ppbandits.belief import Belief
-from ppbandits.errors import ModelError
+from ppbandits.core.errors import ModelError
+from ppbandits.information.belief import Belief
 from ppbandits.policies.propensity import of_batch
 from ppbandits.policies.protocol import Pick, Policy, inherits, own_copy
 

@@ -7,20 +7,20 @@ import numpy as np
 
 from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.checks import require_share
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import ActionError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.checks import require_share
+from ppbandits.core.errors import ActionError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.information.moments import exact_means
-from ppbandits.objective import random_argmax
+from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, require_draws
+from ppbandits.problem.objective import random_argmax
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ class Greedy(Policy):
             means = self._means(belief) if means is None else means
             if objective.score is None:
                 (best,) = random_argmax(means[None], belief.stream)
-                picks.append((None, objective.unpadded(objective.candidates(belief.setting)[best])))
+                picks.append(
+                    (None, objective.unpadded(objective.candidates(belief.round_context)[best]))
+                )
             else:
                 picks.append((means.copy(), belief.solve(means)))
         return picks
@@ -61,7 +63,7 @@ class Greedy(Policy):
         """Return the mean of each score or, if there are none, of each action's reward."""
         objective = belief.problem.objective
         if objective.score is None:
-            choices = objective.candidates(belief.setting)
+            choices = objective.candidates(belief.round_context)
             thetas = belief.draws(affordable(belief, self.draws, len(choices)))
             return belief.values(thetas, choices).mean(axis=0)
         if (means := exact_means(belief)) is not None:
@@ -72,7 +74,7 @@ class Greedy(Policy):
         solver = belief.problem.solver
         if (self.epsilon and not solver.single) or (means := exact_means(belief)) is None:
             return super().propensities(belief, choices)
-        available = belief.setting.situation.available
+        available = belief.round_context.constraints.available
         lucky = self.epsilon / (len(means) if available is None else available.sum())
         return [
             Estimate(*(float(lucky + (1 - self.epsilon) * end) for end in estimate))
@@ -99,7 +101,7 @@ def _lowest_random_score(problem: Problem) -> float:
 def _at_random(belief: Belief) -> Pick:
     problem, generator = belief.problem, belief.stream.generator
     if problem.objective.score is None:
-        choices = problem.objective.candidates(belief.setting)
+        choices = problem.objective.candidates(belief.round_context)
         return None, problem.objective.unpadded(choices[generator.integers(len(choices))])
     scores = _lowest_random_score(problem) + generator.random(len(problem.labels))
     try:

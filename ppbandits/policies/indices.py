@@ -11,17 +11,17 @@ import numpy as np
 
 from ppbandits.actions.oracle import OracleSolver
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import ModelError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ModelError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
+from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.tally import Tally, shows_scores
+from ppbandits.problem.sample_means import SampleMeans, shows_scores
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 _COMMIT, _HOEFFDING, _KL = range(3)
 
@@ -32,7 +32,7 @@ class _IndexPolicy(Policy):
         """Return the kind of index, and its constant."""
 
     @property
-    def tally_cap(self) -> float:
+    def sample_means_cap(self) -> float:
         return np.inf
 
     def check(self, problem: Problem) -> None:
@@ -55,10 +55,10 @@ class _IndexPolicy(Policy):
         return scores, belief.solve(scores)
 
     def _indices(self, belief: Belief) -> Floats:
-        if belief.tally is None:
+        if belief.sample_means is None:
             raise ModelError(f"a policy that asks {self!r} to choose needs the same tally_cap")
         scores = np.empty(len(belief.problem.labels))
-        _rule(belief.problem, *self._settings()).compute(belief.tally, belief.rounds, scores)
+        _rule(belief.problem, *self._settings()).compute(belief.sample_means, belief.rounds, scores)
         return scores
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
@@ -82,7 +82,7 @@ class ExploreThenCommit(_IndexPolicy):
             raise ModelError(f"m must be a whole number from 1 up, not {self.m!r}")
 
     @property
-    def tally_cap(self) -> float:
+    def sample_means_cap(self) -> float:
         return float(self.m)
 
     def _settings(self) -> tuple[int, float]:
@@ -119,10 +119,10 @@ class KLUCB(_IndexPolicy):
 def score_bounds(problem: Problem) -> Floats:
     """Return bounds on each component's realised score as `(component, 2)`."""
     score, feedback = problem.objective.score, problem.feedback
-    slots = feedback.by_component.get(score.name) if score and feedback.kind != "sum" else None
-    if slots is None:
+    indices = feedback.by_component.get(score.name) if score and feedback.kind != "sum" else None
+    if indices is None:
         return np.tile([-np.inf, np.inf], (len(problem.labels), 1))
-    return np.array([feedback.support.bounds(slot) for slot in slots])
+    return np.array([feedback.support.bounds(index) for index in indices])
 
 
 @functools.lru_cache(maxsize=16)
@@ -156,19 +156,19 @@ class _Index(Struct):
 
     @kernel
     def fill(self, knowledge: Any, rounds: int, stream: Stream, scores: Floats) -> None:
-        self.compute(knowledge.tally, rounds, scores)
+        self.compute(knowledge.sample_means, rounds, scores)
 
     @kernel
-    def compute(self, tally: Tally, rounds: int, scores: Floats) -> None:
+    def compute(self, sample_means: SampleMeans, rounds: int, scores: Floats) -> None:
         log_t = math.log(rounds + 1)
         budget = log_t + 3 * math.log(max(log_t, 1.0))
         needed = self.constant if self.kind == _COMMIT else 1e-100
         sign, largest = -1.0 if self.minimize else 1.0, 0.0
         for component in range(len(scores)):
-            pulls = tally.pulls[component]
+            pulls = sample_means.pulls[component]
             if pulls < needed:
                 continue
-            index = tally.totals[component] / min(pulls, tally.cap)
+            index = sample_means.totals[component] / min(pulls, sample_means.cap)
             if self.kind == _COMMIT:
                 # Among equal means, stay with the one that was picked.
                 index += sign * 1e-10 * (abs(index) + 1e-20) * (1 - 1 / (1 + pulls - needed))
@@ -187,8 +187,8 @@ class _Index(Struct):
         # One more component that is still to be tried outweighs any difference among the rest.
         step = sign * (2 * self.width + 1) * (largest + 1)
         for component in range(len(scores)):
-            if tally.pulls[component] < needed:
-                lacking = 1 + needed - tally.pulls[component]
+            if sample_means.pulls[component] < needed:
+                lacking = 1 + needed - sample_means.pulls[component]
                 scores[component] = self.floors[component] if self.floor_unseen else step * lacking
 
 

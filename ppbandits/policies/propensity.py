@@ -10,11 +10,11 @@ from scipy import special
 
 from ppbandits.actions.ordering import ROUNDING
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.checks import CELLS_AT_ONCE
-from ppbandits.errors import BanditError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.checks import CELLS_AT_ONCE
+from ppbandits.core.errors import BanditError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.information.optima import Optima, cells_per_draw, log_count
 
 _ENOUGH_HITS, _FEWEST_HITS = 400, 10
@@ -45,10 +45,10 @@ def counted(belief: Belief, optima: Optima) -> tuple[list[tuple[Choice, int]], f
 def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) -> list[Estimate]:
     """Replay the round until each choice is well resolved, or about `most` times."""
     keys = [_key(belief, choice) for choice in choices]
-    hits, asked, worth = Counter[Any](), 0, 1.0
+    hits, asked, action_value = Counter[Any](), 0, 1.0
     while asked < most and min(hits[key] for key in keys) < _ENOUGH_HITS:
         count = min(max(asked, most // 4, 500), max(most - asked, 100))
-        played, worth = replay(count)
+        played, action_value = replay(count)
         for choice, times in played:
             hits[_key(belief, choice)] += int(times)
         asked += count
@@ -62,7 +62,9 @@ def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) 
             "agent.component_probabilities() instead"
         )
     # The real choice counts as one more play, so no propensity is 0.
-    return [_share(worth * (hits[key] + 1), worth * (total - hits[key])) for key in keys]
+    return [
+        _share(action_value * (hits[key] + 1), action_value * (total - hits[key])) for key in keys
+    ]
 
 
 def replays(belief: Belief) -> int:
@@ -85,14 +87,14 @@ def of_batch(
 
 def of_scores(belief: Belief, scores: Any, choices: list[Choice]) -> list[Estimate]:
     """For a policy that hands the oracle these scores, so that only ties are random."""
-    solver, situation = belief.problem.solver, belief.setting.situation
+    solver, constraints = belief.problem.solver, belief.round_context.constraints
     if solver.single:
-        tied = _tied_for_best(-scores if solver.minimize else scores, situation.available)
+        tied = _tied_for_best(-scores if solver.minimize else scores, constraints.available)
         return [Estimate(*[float(tied[arm] / tied.sum())] * 3) for (arm,) in choices]
 
     def solve(count: int) -> Optima:
         rows = belief.problem.objective.solve_many(
-            np.tile(scores, (count, 1)), belief.stream, belief.setting
+            np.tile(scores, (count, 1)), belief.stream, belief.round_context
         )
         return Optima.group(rows)
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ppbandits.actions.gate import is_built_in
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.errors import ModelError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ModelError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.policies.propensity import by_replay, by_round, replays
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 # The scores that the oracle was given, if any, and the action.
 Pick = tuple[Floats | None, Choice]
@@ -37,8 +37,8 @@ class Policy(ABC):
         return
 
     @property
-    def tally_cap(self) -> float | None:
-        """How many pulls of a component `belief.tally` totals. None if no tally is needed."""
+    def sample_means_cap(self) -> float | None:
+        """How many pulls of a component `belief.sample_means` totals. None if no sample means are needed."""
         return None
 
     @abstractmethod

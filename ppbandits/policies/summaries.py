@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.checks import CELLS_AT_ONCE
-from ppbandits.errors import ModelError
+from ppbandits.core.arrays import Floats
+from ppbandits.core.checks import CELLS_AT_ONCE
+from ppbandits.core.errors import ModelError
+from ppbandits.information.belief import Belief
 from ppbandits.information.optima import cells_per_draw
 
 _MOST_DRAWS = 1_000_000

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.compiled import Stream, Struct, kernel, struct
-from ppbandits.errors import BanditError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import BanditError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.information.optima import Optima, draws_are_quick
-from ppbandits.information.quadrature import Contest
+from ppbandits.information.quadrature import ProbabilityOfBest
+from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import budget, by_replay, counted
 from ppbandits.policies.protocol import Pick, Policy
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 _SLOW_REPLAYS = 4_000
 
@@ -36,7 +36,7 @@ class Thompson(Policy):
         if objective.score is None:
             return [(None, objective.unpadded(row)) for row in belief.best_many(thetas)]
         scores = belief.scores(thetas)
-        rows = objective.solve_many(scores, belief.stream, belief.setting)
+        rows = objective.solve_many(scores, belief.stream, belief.round_context)
         return list(zip(scores, map(objective.unpadded, rows), strict=True))
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
@@ -45,7 +45,7 @@ class Thompson(Policy):
                 "a point of a Ball has the propensity 0. Choose without propensity=True; "
                 "agent.optimal_actions() and agent.component_probabilities() describe A*"
             )
-        if (contest := Contest.of(belief)) is None:
+        if (prob_best := ProbabilityOfBest.of(belief)) is None:
             most = budget(belief)
             if not belief.exact or not draws_are_quick(belief):
                 most = min(most, _SLOW_REPLAYS)
@@ -54,7 +54,7 @@ class Thompson(Policy):
             )
         fine, coarse = (
             np.exp(each.log_probabilities(np.array(choices)))
-            for each in (contest, contest.coarser())
+            for each in (prob_best, prob_best.coarser())
         )
         # The error falls with the square of the step, so a third of the difference is left.
         values, margins = fine * (fine / coarse) ** (1 / 3), np.abs(fine - coarse) + 0.005 * fine

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppbandits.actions.protocol import Choice
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.checks import require_share
-from ppbandits.errors import ActionError, ModelError
-from ppbandits.information.estimate import Estimate
+from ppbandits.core.arrays import Floats
+from ppbandits.core.checks import require_share
+from ppbandits.core.errors import ActionError, ModelError
+from ppbandits.core.estimate import Estimate
+from ppbandits.information.belief import Belief
 from ppbandits.information.optimal import arm_probabilities
-from ppbandits.objective import random_argmax
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, well_posed
+from ppbandits.problem.objective import random_argmax
 
 if TYPE_CHECKING:
-    from ppbandits.problem import Problem
+    from ppbandits.problem.problem import Problem
 
 _BATCHES = (4, 28, 480)
 _DOUBLINGS, _HALVINGS = 12, 4
@@ -64,7 +64,7 @@ def _table(belief: Belief, thetas: Floats) -> Floats:
     """Return the scores under each θ or, if there are none, every action's reward."""
     objective = belief.problem.objective
     if objective.score is None:
-        return belief.values(thetas, objective.candidates(belief.setting))
+        return belief.values(thetas, objective.candidates(belief.round_context))
     return belief.scores(thetas)
 
 
@@ -73,9 +73,9 @@ def _challenger(belief: Belief, table: Floats, leader: Choice) -> Pick | None:
     objective = belief.problem.objective
     rows: Any
     if objective.score is None:
-        rows = objective.candidates(belief.setting)[random_argmax(table, belief.stream)]
+        rows = objective.candidates(belief.round_context)[random_argmax(table, belief.stream)]
     else:
-        rows = objective.solve_many(table, belief.stream, belief.setting)
+        rows = objective.solve_many(table, belief.stream, belief.round_context)
     differs = (rows[:, : len(leader)] != leader).any(axis=1)
     for at in np.flatnonzero(differs | (rows[:, len(leader) :] >= 0).any(axis=1))[:1]:
         return None if objective.score is None else table[at].copy(), objective.unpadded(rows[at])

@@ -13,20 +13,20 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
-from ppbandits.agent import Agent, check_setup
-from ppbandits.checks import generator_of, require_count
-from ppbandits.errors import BanditError
-from ppbandits.nature import make_nature
+from ppbandits.agent.agent import Agent, check_setup
+from ppbandits.core.checks import generator_of, require_count
+from ppbandits.core.errors import BanditError
 from ppbandits.policies import Policy, Thompson, from_text
-from ppbandits.problem import Problem
+from ppbandits.problem.problem import Problem
 from ppbandits.simulation import identity
 from ppbandits.simulation.drivers import PythonDriver
 from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment, read_checkpoints
+from ppbandits.simulation.numeric_environment import make_environment
 from ppbandits.simulation.parallel import spread
 from ppbandits.simulation.results import Results, require_variable
 from ppbandits.simulation.runner import Runner
 from ppbandits.simulation.store import Store
-from ppbandits.truth import read_truth
+from ppbandits.simulation.truth import read_truth
 
 _ROUNDS_CHECKED_AHEAD = 200
 
@@ -219,7 +219,7 @@ def replay(
         ours, theirs = identity.brief(experiment), json.loads(attrs["identity"])
         if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             raise _replay_differs(f" in its {', '.join(differing)}")
-    driver = PythonDriver(experiment, chosen, make_nature(problem, experiment.truth, horizon))
+    driver = PythonDriver(experiment, chosen, make_environment(problem, experiment.truth, horizon))
     driver.begin(experiment.generator(0, int(run)))
     # The first rounds may agree by chance, and few rounds of a long run are kept, so go further.
     recorded = experiment.recorded

@@ -5,25 +5,31 @@ from typing import Any, cast
 
 import numpy as np
 
-from ppbandits.agent import Agent
-from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
-from ppbandits.engines.conjugate.engine import Conjugate
-from ppbandits.engines.protocol import Engine
-from ppbandits.errors import DataError
-from ppbandits.nature import ModelNature, Nature, settings
+from ppbandits.agent.agent import Agent
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import DataError
+from ppbandits.inference.conjugate.engine import Conjugate
+from ppbandits.inference.protocol import Engine
+from ppbandits.jit import Stream
 from ppbandits.policies import Policy
 from ppbandits.policies.protocol import own_copy
+from ppbandits.problem.sample_means import SampleMeans
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.loop import Knowledge, Loop
-from ppbandits.tally import Tally
+from ppbandits.simulation.numeric_environment import (
+    ModelEnvironment,
+    NumericEnvironment,
+    round_contexts,
+)
 
 
 class PythonDriver:
     """Plays any problem, through an `Agent`."""
 
-    def __init__(self, experiment: Experiment, policy: Policy, nature: Nature) -> None:
-        self._experiment, self._policy, self._nature = experiment, policy, nature
+    def __init__(
+        self, experiment: Experiment, policy: Policy, environment: NumericEnvironment
+    ) -> None:
+        self._experiment, self._policy, self._environment = experiment, policy, environment
 
     @property
     def engine(self) -> Engine:
@@ -31,7 +37,7 @@ class PythonDriver:
 
     def begin(self, rng: np.random.Generator) -> None:
         experiment = self._experiment
-        self._nature.begin(rng)
+        self._environment.begin(rng)
         self.agent = Agent(
             experiment.problem,
             self._policy,
@@ -53,19 +59,19 @@ class PythonDriver:
         return self._latest[1]
 
     def play(self, first: int, stop: int) -> bool:
-        experiment, nature, learner = self._experiment, self._nature, self.agent._learner
+        experiment, environment, learner = self._experiment, self._environment, self.agent._learner
         feedback, recorded = experiment.problem.feedback, experiment.recorded.tolist()
         for round_ in range(first, stop):
             self._latest = next(self._rounds)
-            ours, real = settings(nature, *self._latest)
+            ours, real = round_contexts(environment, *self._latest)
             (entry,) = learner.decide(ours)
-            outcomes, reward = nature.play(entry.choice, real)
-            regret = nature.regret(entry.choice, real, round_)
-            slots, values = feedback.see(entry.choice, outcomes)
-            if (wrong := feedback.first_invalid(slots, values)) >= 0:
-                complaint = feedback.complaint(slots[wrong], values[wrong])
+            outcomes, reward = environment.play(entry.choice, real)
+            regret = environment.regret(entry.choice, real, round_)
+            indices, values = feedback.see(entry.choice, outcomes)
+            if (wrong := feedback.first_invalid(indices, values)) >= 0:
+                complaint = feedback.complaint(indices[wrong], values[wrong])
                 raise DataError(f"the simulated world gave what the model rules out: {complaint}")
-            self._waiting.append((entry, slots, values))
+            self._waiting.append((entry, indices, values))
             if len(self._waiting) == experiment.batch or round_ + 1 == experiment.horizon:
                 for arrival in self._waiting:
                     learner.record(*arrival)
@@ -73,7 +79,7 @@ class PythonDriver:
             self._regret += regret
             self._reward += reward
             if round_ + 1 == recorded[self._kept]:
-                optimal = nature.is_best(entry.choice, real, regret)
+                optimal = environment.is_best(entry.choice, real, regret)
                 self.record[:, self._kept] = self._regret, self._reward, optimal
                 self._kept += 1
         return True
@@ -83,45 +89,50 @@ class CompiledDriver:
     """Plays in one generic Numba loop, where every part of the problem has a kernel."""
 
     @staticmethod
-    def fits(experiment: Experiment, policy: Policy, nature: Nature) -> bool:
-        problem, real = experiment.problem, nature.real
+    def fits(experiment: Experiment, policy: Policy, environment: NumericEnvironment) -> bool:
+        problem, real = experiment.problem, environment.real
         objective = problem.objective
         return (
-            isinstance(nature, ModelNature)
-            and nature.in_same_order
-            and nature.draws_only_shown
+            isinstance(environment, ModelEnvironment)
+            and environment.in_same_order
+            and environment.draws_only_shown
             and real.outcome_source.kind is not None
             and experiment.contexts is None
             and experiment.available is None
             and experiment.batch == 1
             and problem.feedback.kind != "sum"
             and problem.logged is None
-            and not (problem.world.inputs.size or real.world.inputs.size)
+            and not (problem.spec.inputs.size or real.spec.inputs.size)
             and not (objective.reward or real.objective.reward or objective.rescales)
             and problem.solver.kernel is not None
             and problem.plan(experiment.engine).name == "conjugate"
             and isinstance(problem.plan(experiment.engine).start(Stream.seeded(0)), Conjugate)
             and policy.rule(problem) is not None
-            and (policy.tally_cap is None or bool(objective.score and objective.score.is_outcome))
+            and (
+                policy.sample_means_cap is None
+                or bool(objective.score and objective.score.is_outcome)
+            )
         )
 
-    def __init__(self, experiment: Experiment, policy: Policy, nature: Any) -> None:
-        problem, real = experiment.problem, nature.real
+    def __init__(self, experiment: Experiment, policy: Policy, environment: Any) -> None:
+        problem, real = experiment.problem, environment.real
         size, score = len(problem.labels), problem.objective.score
         assert score is not None
-        self._experiment, self._nature = experiment, nature
+        self._experiment, self._environment = experiment, environment
         self._streams = Stream.spawn(0, 2)  # as many as an agent takes from the run's generator
         self.engine = cast(Conjugate, problem.plan(experiment.engine).start(self._streams[0]))
         self._prior = self.engine.state()
         self.record: Floats = experiment.new_record()
-        tally = Tally(np.zeros(size), np.zeros(size), float(policy.tally_cap or 0))
+        sample_means = SampleMeans(
+            np.zeros(size), np.zeros(size), float(policy.sample_means_cap or 0)
+        )
         self._loop = Loop(
             knowledge=Knowledge(
                 self.engine.family,
                 score.mean,
-                np.empty(problem.world.theta.size),
+                np.empty(problem.spec.theta.size),
                 np.empty(0),
-                tally,
+                sample_means,
             ),
             rule=own_copy(policy).rule(problem),
             oracle=problem.solver.kernel,
@@ -130,11 +141,11 @@ class CompiledDriver:
             sees_all=problem.feedback.kind == "full",
             cascade=problem.feedback.kind == "cascade",
             limits=problem.feedback.limits,
-            world_stream=nature.stream,
+            world_stream=environment.stream,
             kind=real.outcome_source.kind,
             parameters=np.empty(2 * size),
             true_scores=np.empty(size),
-            worth=real.objective.worth,
+            action_value=real.objective.action_value,
             realised=real.objective.score.is_outcome,
             recorded=experiment.recorded,
             record=self.record,
@@ -142,14 +153,16 @@ class CompiledDriver:
         )
 
     def begin(self, rng: np.random.Generator) -> None:
-        nature, loop = self._nature, self._loop
-        nature.begin(rng)
+        environment, loop = self._environment, self._loop
+        environment.begin(rng)
         Stream.reseed(rng, self._streams)
         self.engine.restore(self._prior)
-        blank = nature.real.inputs.blank
-        loop.true_scores[:], self._best = nature.optimum(blank)
-        loop.parameters[:] = nature.parameters(blank.inputs)
-        loop.totals[:] = loop.knowledge.tally.pulls[:] = loop.knowledge.tally.totals[:] = 0
+        blank = environment.real.inputs.blank
+        loop.true_scores[:], self._best = environment.optimum(blank)
+        loop.parameters[:] = environment.parameters(blank.inputs)
+        loop.totals[:] = loop.knowledge.sample_means.pulls[:] = loop.knowledge.sample_means.totals[
+            :
+        ] = 0
 
     def play(self, first: int, stop: int) -> bool:
         """Return false if a round needs the Python driver, if only to name an error."""

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream
-from ppbandits.errors import BanditError, DataError
-from ppbandits.inputs import context_dict
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.errors import BanditError, DataError
+from ppbandits.jit import Stream
 from ppbandits.policies import Policy
-from ppbandits.problem import Problem
+from ppbandits.problem.inputs import context_dict
+from ppbandits.problem.problem import Problem
 from ppbandits.simulation.measures import MEASURES
-from ppbandits.truth import TableTruth, Truth
+from ppbandits.simulation.truth import TableTruth, Truth
 
 MAX_RECORDED = 1000
 MAX_HORIZON = 10**10

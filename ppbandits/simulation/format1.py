@@ -13,14 +13,14 @@ import numpy as np
 from ppbandits import policies
 from ppbandits.actions import Oracle
 from ppbandits.actions.gate import is_built_in
-from ppbandits.arrays import Floats
-from ppbandits.compiled import Stream
-from ppbandits.fingerprint.format1 import difference
-from ppbandits.inputs import Setting
-from ppbandits.problem import Problem
+from ppbandits.core.arrays import Floats
+from ppbandits.io.fingerprint.format1 import difference
+from ppbandits.jit import Stream
+from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.problem import Problem
 from ppbandits.simulation.experiment import Experiment
-from ppbandits.simulation.identity import first_setting, problems
-from ppbandits.truth import ModelTruth
+from ppbandits.simulation.identity import first_context, problems
+from ppbandits.simulation.truth import ModelTruth
 
 
 def differences(experiment: Experiment, stored: Mapping[str, Any]) -> list[str]:
@@ -40,7 +40,7 @@ def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
     problem, found = experiment.problem, {}
     if isinstance(problem.actions, Oracle) or problem.feedback.kind == "function":
         first, second = (
-            _answers(problem, thetas, first_setting(experiment, problem)) for _ in range(2)
+            _answers(problem, thetas, first_context(experiment, problem)) for _ in range(2)
         )
         if first == second:  # a function with randomness of its own cannot be known
             found["oracle or feedback function"] = _digest(first)
@@ -51,15 +51,15 @@ def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
     return found
 
 
-def _answers(problem: Problem, thetas: Floats, setting: Setting) -> list[Any]:
+def _answers(problem: Problem, thetas: Floats, round_context: RoundContext) -> list[Any]:
     stream, support, answers = Stream.seeded(0), problem.feedback.support, []
     for theta in thetas:
-        _, choice = problem.objective.best(theta, stream, setting)
+        _, choice = problem.objective.best(theta, stream, round_context)
         answers.append(choice.tolist())
         if problem.feedback.kind == "function":
             outcomes = stream.generator.integers(2, size=len(support.low))
-            slots, _ = problem.feedback.see(choice, outcomes.clip(support.low, support.high))
-            answers.append(slots.tolist())
+            indices, _ = problem.feedback.see(choice, outcomes.clip(support.low, support.high))
+            answers.append(indices.tolist())
     return answers
 
 

@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits import fingerprint, policies
+from ppbandits import policies
 from ppbandits.actions.components import stable_text
 from ppbandits.actions.gate import is_built_in
-from ppbandits.fingerprint import functions
-from ppbandits.fingerprint.contents import Digester, describe, same
-from ppbandits.inputs import Setting, context_dict
-from ppbandits.problem import Problem
+from ppbandits.io import fingerprint
+from ppbandits.io.fingerprint import functions
+from ppbandits.io.fingerprint.contents import Digester, describe, same
+from ppbandits.problem.inputs import RoundContext, context_dict
+from ppbandits.problem.problem import Problem
 from ppbandits.simulation.experiment import Experiment
-from ppbandits.truth import ModelTruth
+from ppbandits.simulation.truth import ModelTruth
 
 
 def take(experiment: Experiment) -> dict[str, Any]:
     """Return all that decides the runs, in a form that JSON can hold."""
     prints = {
-        role: fingerprint.take(problem, first_setting(experiment, problem).inputs[None])
+        role: fingerprint.take(problem, first_context(experiment, problem).inputs[None])
         for role, problem in problems(experiment).items()
     }
     packed = {role: _pack(taken) for role, taken in prints.items()}
@@ -58,11 +59,11 @@ def problems(experiment: Experiment) -> dict[str, Problem]:
     return {"problem": problem} | ({"truth": truth.real} if other else {})  # type: ignore[union-attr]
 
 
-def first_setting(experiment: Experiment, problem: Problem) -> Setting:
+def first_context(experiment: Experiment, problem: Problem) -> RoundContext:
     inputs, context = problem.inputs, experiment.measured_context
     if not problem.solver.reads_any_context:
         context = {name: value for name, value in context.items() if name in inputs.names}
-    return inputs.setting(context)
+    return inputs.round_context(context)
 
 
 def known_objects(experiment: Experiment) -> dict[int, str]:
@@ -106,7 +107,7 @@ def _true_values(experiment: Experiment) -> str:
     truth = experiment.truth
     if not isinstance(truth, ModelTruth):
         return _of_values({"table": truth.outcomes[: experiment.horizon]})
-    theta = {} if truth.theta is None else truth.real.world.theta.unpack(truth.theta)
+    theta = {} if truth.theta is None else truth.real.spec.theta.unpack(truth.theta)
     return _of_values(theta | dict(truth.fixed))
 
 

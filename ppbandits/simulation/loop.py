@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.arrays import Floats, Ints
-from ppbandits.compiled import Stream, Struct, VectorFunction, kernel, struct
-from ppbandits.dice import roll
-from ppbandits.feedback import cascade_length, first_invalid
-from ppbandits.nature import shortfall
-from ppbandits.objective import Worth, first_not_finite
-from ppbandits.tally import Tally
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.jit import Stream, Struct, VectorFunction, kernel, struct
+from ppbandits.jit.variates import sample_outcome
+from ppbandits.problem.feedback import cascade_length, first_invalid
+from ppbandits.problem.objective import ActionValue, first_not_finite
+from ppbandits.problem.sample_means import SampleMeans
+from ppbandits.simulation.numeric_environment import instant_regret
 
 
 @struct
@@ -21,7 +21,7 @@ class Knowledge(Struct):
     score: VectorFunction
     theta: Floats
     inputs: Floats
-    tally: Tally
+    sample_means: SampleMeans
 
 
 @struct
@@ -40,7 +40,7 @@ class Loop(Struct):
     kind: int
     parameters: Floats
     true_scores: Floats
-    worth: Worth
+    action_value: ActionValue
     realised: bool
     recorded: Ints
     record: Floats
@@ -48,8 +48,13 @@ class Loop(Struct):
 
     @kernel
     def play(self, first: int, stop: int, best: float) -> bool:
-        knowledge, rule, oracle, worth = self.knowledge, self.rule, self.oracle, self.worth
-        family, tally = knowledge.family, knowledge.tally
+        knowledge, rule, oracle, action_value = (
+            self.knowledge,
+            self.rule,
+            self.oracle,
+            self.action_value,
+        )
+        family, sample_means = knowledge.family, knowledge.sample_means
         stream, world_stream, totals = self.stream, self.world_stream, self.totals
         size = len(self.true_scores)
         scores, outcomes, values = np.full(size, np.nan), np.empty(size), np.empty(size)
@@ -61,23 +66,23 @@ class Loop(Struct):
                 return False
             if self.discount != 1:
                 family.forget(self.discount)
-                tally.forget(self.discount)
+                sample_means.forget(self.discount)
             choice = chosen[:count]
-            slots = everything if self.sees_all else choice
-            roll(self.kind, self.parameters, slots, world_stream, outcomes)
-            for place, slot in enumerate(slots):
-                values[place] = outcomes[slot]
-            seen = cascade_length(values[: len(slots)]) if self.cascade else len(slots)
-            if first_invalid(self.limits, slots[:seen], values) >= 0:
+            indices = everything if self.sees_all else choice
+            sample_outcome(self.kind, self.parameters, indices, world_stream, outcomes)
+            for place, index in enumerate(indices):
+                values[place] = outcomes[index]
+            seen = cascade_length(values[: len(indices)]) if self.cascade else len(indices)
+            if first_invalid(self.limits, indices[:seen], values) >= 0:
                 return False
-            family.update(slots[:seen], values[:seen], knowledge.inputs, 1.0, seen * 0)
-            if tally.cap:
-                tally.add(slots[:seen], values, 1.0)
-            regret = shortfall(best, worth.of(self.true_scores, choice))
+            family.update(indices[:seen], values[:seen], knowledge.inputs, 1.0, seen * 0)
+            if sample_means.cap:
+                sample_means.add(indices[:seen], values, 1.0)
+            regret = instant_regret(best, action_value.of(self.true_scores, choice))
             if not regret >= 0:
                 return False
             totals[0] += regret
-            totals[1] += worth.of(outcomes, choice) if self.realised else np.nan
+            totals[1] += action_value.of(outcomes, choice) if self.realised else np.nan
             kept = int(totals[2])
             if round_ + 1 == self.recorded[kept]:
                 self.record[0, kept], self.record[1, kept] = totals[0], totals[1]

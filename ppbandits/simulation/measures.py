@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ppbandits import information
-from ppbandits.belief import Belief
+from ppbandits.information.belief import Belief
 
 
 class Measure(NamedTuple):

@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from ppbandits.arrays import Floats
+from ppbandits.core.arrays import Floats
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.runner import Runner
 

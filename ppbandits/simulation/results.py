@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from ppbandits import policies
-from ppbandits.arrays import Floats
-from ppbandits.checks import require_room
-from ppbandits.errors import BanditError
-from ppbandits.export.datasets import storable
+from ppbandits.core.arrays import Floats
+from ppbandits.core.checks import require_room
+from ppbandits.core.errors import BanditError
+from ppbandits.io.export.datasets import storable
 from ppbandits.simulation import identity
 from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment
 from ppbandits.simulation.measures import MEASURES

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from ppbandits.actions.gate import is_built_in
-from ppbandits.arrays import Floats
-from ppbandits.belief import Belief
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError, BanditError
-from ppbandits.fingerprint.contents import Digester, Incomparable
-from ppbandits.nature import make_nature, settings
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import ActionError, BanditError
+from ppbandits.information.belief import Belief
+from ppbandits.io.fingerprint.contents import Digester, Incomparable
+from ppbandits.jit import Stream
 from ppbandits.policies import Policy
 from ppbandits.simulation.drivers import CompiledDriver, PythonDriver
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.identity import known_objects
 from ppbandits.simulation.measures import MEASURES
+from ppbandits.simulation.numeric_environment import make_environment, round_contexts
 
 _SECONDS_PER_STRETCH = 0.2  # how long Ctrl-C and the progress bar may have to wait
 
@@ -27,7 +27,9 @@ class Runner:
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._nature = make_nature(experiment.problem, experiment.truth, experiment.horizon)
+        self._environment = make_environment(
+            experiment.problem, experiment.truth, experiment.horizon
+        )
         self._drivers: dict[str, Any] = {}
         self._stream = Stream.seeded(0)
         self._stretch = dict.fromkeys(experiment.policies, 16)
@@ -60,13 +62,15 @@ class Runner:
     def _run(self, policy: str, run: int, report: Callable[[int], Any] | None) -> Floats:
         # A user's rule may hold state, so it is made anew.
         if policy not in self._drivers or not is_built_in(self._experiment.policies[policy]):
-            parts = self._experiment, self._experiment.policies[policy], self._nature
+            parts = self._experiment, self._experiment.policies[policy], self._environment
             self._drivers[policy] = (
                 CompiledDriver if CompiledDriver.fits(*parts) else PythonDriver
             )(*parts)
         found = self._play(self._drivers[policy], policy, run, report)
         if found is None:
-            driver = PythonDriver(self._experiment, self._experiment.policies[policy], self._nature)
+            driver = PythonDriver(
+                self._experiment, self._experiment.policies[policy], self._environment
+            )
             found = self._play(driver, policy, run, report)
         assert found is not None
         return found
@@ -102,7 +106,7 @@ class Runner:
         shared = rounds == 0 and exact and experiment.available is None
         if shared and self._at_prior is not None:
             return self._at_prior
-        setting, _ = settings(self._nature, experiment.measured_context, available)
+        round_context, _ = round_contexts(self._environment, experiment.measured_context, available)
         parts = []
         for name in experiment.measures:
             key, measure = (
@@ -110,7 +114,7 @@ class Runner:
                 MEASURES[name],
             )
             Stream.reseed(experiment.generator(2, *key), [self._stream])
-            belief = Belief(experiment.problem, driver.engine, setting, self._stream, rounds)
+            belief = Belief(experiment.problem, driver.engine, round_context, self._stream, rounds)
             try:
                 parts.append(np.asarray(measure.take(belief), dtype=float))
             except ActionError:

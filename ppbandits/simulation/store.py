@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.arrays import Floats
-from ppbandits.errors import StorageError
-from ppbandits.fingerprint.contents import sha256
+from ppbandits.core.arrays import Floats
+from ppbandits.core.errors import StorageError
+from ppbandits.io.fingerprint.contents import sha256
 from ppbandits.simulation import format1, identity
 from ppbandits.simulation.experiment import Experiment
 

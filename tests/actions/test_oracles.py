@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 
 from ppbandits.actions import (
     Arms,
+    Constraints,
     Matching,
     Program,
     Ranking,
     ShortestPath,
-    Situation,
     SpanningTree,
     Subsets,
     TopM,
 )
 from ppbandits.actions.matching import MatchingSolver
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 VALUES = [0.0, 1.0, 2.0, 0.1, 0.2, 0.3, 1.000001, 1e-7, 1e6, 1e12]
@@ -58,12 +58,12 @@ def subsets(pool):
     return [subset for size in range(len(pool) + 1) for subset in combinations(pool, size)]
 
 
-def assert_solves(solver, scores, situation, every):
+def assert_solves(solver, scores, constraints, every):
     if not every:
         with pytest.raises(ActionError):
-            solver.solve(scores, Stream.seeded(0), situation)
+            solver.solve(scores, Stream.seeded(0), constraints)
         return
-    choice = solver.solve(scores, Stream.seeded(0), situation)
+    choice = solver.solve(scores, Stream.seeded(0), constraints)
     assert tuple(choice) in every
     sign = 1 if solver.minimize else -1
     best = list(min(every, key=lambda action: sign * scores[list(action)].sum()))
@@ -73,13 +73,13 @@ def assert_solves(solver, scores, situation, every):
         <= (1e-9 if isinstance(solver, MatchingSolver) else 1e-12)
         * np.abs(scores[[*best, *choice]]).sum()
     )
-    (row,) = solver.solve_many(scores[None], Stream.seeded(0), situation)
+    (row,) = solver.solve_many(scores[None], Stream.seeded(0), constraints)
     assert row.tolist() == [*choice, *[-1] * (solver.width - len(choice))]
-    assert solver.parse(solver.name(choice), situation).tolist() == choice.tolist()
-    rows = solver.enumerate(len(every), situation)
+    assert solver.parse(solver.name(choice), constraints).tolist() == choice.tolist()
+    rows = solver.enumerate(len(every), constraints)
     assert sorted(tuple(row[row >= 0]) for row in rows) == sorted(every)
-    assert solver.enumerate(len(every) - 1, situation) is None
-    assert solver.log_count(situation) >= np.log(len(every)) - 1e-9
+    assert solver.enumerate(len(every) - 1, constraints) is None
+    assert solver.log_count(constraints) >= np.log(len(every)) - 1e-9
 
 
 @seeded
@@ -97,7 +97,7 @@ def test_best_components(data, size, minimize):
         (Subsets(listed), [subset for subset in listed if set(subset) <= set(usable)]),
     ]:
         solver = actions.bind(Labels(range(size)), minimize)
-        assert_solves(solver, scores, Situation(available=available), every)
+        assert_solves(solver, scores, Constraints(available=available), every)
     ranked = scores[Ranking(m).bind(Labels(range(size)), minimize).solve(scores, Stream.seeded(0))]
     assert ranked.tolist() == sorted(scores, reverse=not minimize)[:m]
 
@@ -116,7 +116,7 @@ def test_routes(data, graph, minimize, fixed):
     solver, edges = bind_shuffled(data, actions, minimize)
     costs, available, usable = draw_round(data, len(edges))
     scores = costs if minimize else -costs
-    situation = Situation({"source": source, "target": target}, available)
+    constraints = Constraints({"source": source, "target": target}, available)
     arcs = nx.MultiDiGraph()
     arcs.add_nodes_from(graph)
     for index in usable:
@@ -127,14 +127,14 @@ def test_routes(data, graph, minimize, fixed):
         tuple(key for *_, key in path) for path in nx.all_simple_edge_paths(arcs, source, target)
     ]
     try:
-        solver.solve(scores, Stream.seeded(0), situation)
+        solver.solve(scores, Stream.seeded(0), constraints)
     except ActionError as error:
         if every:
             assert "cycle" in str(error)
             assert nx.negative_edge_cycle(arcs.subgraph(between).copy())
             return
         assert "unreachable" in str(error)
-    assert_solves(solver, scores, situation, every)
+    assert_solves(solver, scores, constraints, every)
 
 
 @seeded
@@ -149,7 +149,7 @@ def test_matchings(data, graph, minimize):
     ]
     if minimize:
         every = [subset for subset in every if len(subset) == len(every[-1])]
-    assert_solves(solver, scores, Situation(available=available), every)
+    assert_solves(solver, scores, Constraints(available=available), every)
 
 
 @seeded
@@ -166,7 +166,7 @@ def test_spanning_trees(data, graph, minimize):
         for subset in combinations(usable, len(graph) - 1)
         if nx.is_tree(nx.MultiGraph([edges[index][:2] for index in subset]))
     ]
-    assert_solves(solver, scores, Situation(available=available), every)
+    assert_solves(solver, scores, Constraints(available=available), every)
 
 
 @settings(seeded, max_examples=80)
@@ -181,14 +181,14 @@ def test_integer_programs(data, weights, minimize, listed):
         solver._all_points = None
     ranges = [range(3 if index in usable else 1) for index in range(len(weights))]
     every = [point for point in product(*ranges) if low <= np.dot(point, weights) <= 5]
-    situation = Situation(available=available)
+    constraints = Constraints(available=available)
     if not every:
         with pytest.raises(ActionError, match="infeasible"):
-            solver.solve(scores, Stream.seeded(0), situation)
+            solver.solve(scores, Stream.seeded(0), constraints)
         return
-    point = solver.solve(scores, Stream.seeded(0), situation)
+    point = solver.solve(scores, Stream.seeded(0), constraints)
     best = (min if minimize else max)(every, key=scores.dot)
     assert solver.name(point) in every
     assert abs(scores @ (point - best)) <= 1e-9 * np.abs(scores) @ (point + best)
-    assert sorted(map(tuple, solver.enumerate(100, situation))) == every
-    assert solver.log_count(situation) >= np.log(len(every)) - 1e-9
+    assert sorted(map(tuple, solver.enumerate(100, constraints))) == every
+    assert solver.log_count(constraints) >= np.log(len(every)) - 1e-9

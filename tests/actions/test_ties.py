@@ -17,8 +17,8 @@ from ppbandits.actions import (
     Subsets,
     TopM,
 )
-from ppbandits.compiled import Stream
-from ppbandits.labels import Labels
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 SQUARE = nx.cycle_graph(4)  # Its edges are (0, 1), (0, 3), (1, 2), (2, 3).
 DIAMOND = nx.DiGraph([(0, 1), (0, 3), (1, 2), (3, 2)])

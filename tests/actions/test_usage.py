@@ -9,20 +9,20 @@ from scipy.optimize import Bounds, LinearConstraint
 from ppbandits.actions import (
     Arms,
     Ball,
+    Constraints,
     Matching,
     Oracle,
     Program,
     Ranking,
     ShortestPath,
-    Situation,
     SpanningTree,
     Subsets,
     TopM,
     matching,
 )
-from ppbandits.compiled import Stream
-from ppbandits.errors import ActionError
-from ppbandits.labels import Labels
+from ppbandits.core.errors import ActionError
+from ppbandits.core.labels import Labels
+from ppbandits.jit import Stream
 
 SQUARE = nx.cycle_graph(4)
 KNAPSACK = Program(LinearConstraint([2, 3, 4, 5], ub=6), Bounds(0, 1), np.ones(4))
@@ -46,10 +46,10 @@ def bind(actions, size=4):
     return actions.bind(Labels(range(size), named=False), actions.minimizes)
 
 
-def best(actions, scores, **situation):
+def best(actions, scores, **constraints):
     solver = bind(actions, len(scores))
     return solver.name(
-        solver.solve(np.array(scores, float), Stream.seeded(0), Situation(**situation))
+        solver.solve(np.array(scores, float), Stream.seeded(0), Constraints(**constraints))
     )
 
 

@@ -20,7 +20,7 @@ def test_the_rows_of_the_table():
 
 
 def test_the_linear_row_takes_the_largest_predictive_variance():
-    features = zoo("linear").world.model["x"].eval()
+    features = zoo("linear").spec.model["x"].eval()
     variance = 10 * (features**2).sum(axis=1).max() + 1
     assert ppb.regret_bound(zoo("linear"), 10).gamma == pytest.approx(2 * 5 * variance)
 

@@ -8,9 +8,9 @@ from scipy import integrate, special, stats
 
 import ppbandits as ppb
 from benchmarks.theory import beta_arms
-from ppbandits.information import uncertainty
-from ppbandits.information.counting import entropy_of_draws
 from ppbandits.information.optima import Optima
+from ppbandits.information.uncertainty import entropy as uncertainty
+from ppbandits.information.uncertainty.counting import entropy_of_draws
 from tests.helpers import seeded, zoo
 from tests.information.support import (
     chao_wang_jost,

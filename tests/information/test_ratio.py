@@ -8,7 +8,8 @@ from scipy import special, stats
 
 import ppbandits as ppb
 from benchmarks import theory
-from ppbandits.information import Ratio, nested
+from ppbandits.information import Ratio
+from ppbandits.information.gain import nested
 from tests.helpers import errors_away, zoo
 from tests.information.support import coverage, normals, trained, uniform_items
 

@@ -86,7 +86,7 @@ def test_bayes_ucb_takes_the_quantile_of_its_round():
 def test_bayes_ucb_extends_the_tail_of_its_draws():
     agent = ppb.Agent(zoo("linear"), ppb.BayesUCB(20_000), rng=0)
     agent._learner.rounds = 10**6
-    sds = np.sqrt(10 * (zoo("linear").world.model["x"].eval() ** 2).sum(axis=1))
+    sds = np.sqrt(10 * (zoo("linear").spec.model["x"].eval() ** 2).sum(axis=1))
     assert agent.choose().scores == pytest.approx(special.ndtri(1 - 1e-6) * sds, rel=0.1)
 
 
@@ -215,7 +215,7 @@ def test_bayes_ucb_counts_the_rounds_behind_totals():
 
 
 def test_bayes_ucb_refuses_entries_that_can_be_negative():
-    problem = ppb.Problem(zoo("bernoulli").world.model, "success", ppb.Program([], (-1, 0), 0))
+    problem = ppb.Problem(zoo("bernoulli").spec.model, "success", ppb.Program([], (-1, 0), 0))
     with pytest.raises(ppb.ModelError, match="can be negative"):
         ppb.Agent(problem, ppb.BayesUCB())
 

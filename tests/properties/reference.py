@@ -110,8 +110,8 @@ class Case:
         return -total if self.minimize else total
 
     def regret(self, action, scores, available=None):
-        best = max(self.worth(other, scores) for other in self.actions(available))
-        return best - self.worth(action, scores)
+        best = max(self.action_value(other, scores) for other in self.actions(available))
+        return best - self.action_value(action, scores)
 
     def design(self, label, context):
         """Return the coefficients of the unknowns in a Gaussian outcome's mean."""

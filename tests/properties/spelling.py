@@ -7,7 +7,7 @@ import pymc as pm
 from scipy.optimize import LinearConstraint
 
 import ppbandits as ppb
-from tests.conjugate.closed_forms import gaussian_moments
+from tests.inference.conjugate.closed_forms import gaussian_moments
 from tests.properties.reference import BUDGET, EDGES, FEATURES, pick, shuffled
 
 
@@ -138,7 +138,7 @@ class Spelling:
 
     def moments(self, agent):
         """Return the exact posterior's mean and covariance, in the order of the case's unknowns."""
-        family, slices = agent._learner.engine.family, self.problem.world.theta.slices
+        family, slices = agent._learner.engine.family, self.problem.spec.theta.slices
         if self.case.gaussian:
             mean, covariance = gaussian_moments(family)
         else:

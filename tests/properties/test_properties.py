@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import ppbandits as ppb
-from ppbandits.learner import Learner
-from ppbandits.logs import lines
+from ppbandits.agent.learner import Learner
+from ppbandits.io.logs import lines
 from tests.properties.reference import SETS, Case, Round, pick, shuffled
 from tests.properties.spelling import Spelling
 

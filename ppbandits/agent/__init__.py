@@ -1,0 +1,1 @@
+"""The public agent, over its state and atomic steps."""

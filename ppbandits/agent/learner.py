@@ -1,0 +1,298 @@
+"""An agent's state and its three steps, on checked numbers. A step happens whole or not at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppbandits.actions.gate import is_built_in
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.history import History, join_rounds, select
+from ppbandits.core.rows import Rows
+from ppbandits.information.belief import Belief, CheckedBelief
+from ppbandits.jit import Stream
+from ppbandits.policies.gate import ask, ask_with_propensities
+from ppbandits.policies.protocol import Pick, Policy, own_copy
+from ppbandits.problem.decision import (
+    NO_INDICES,
+    NO_VALUES,
+    UNSIGNED,
+    Decision,
+    OpenRound,
+    issue,
+    issuer_of,
+    new_issuer,
+    sign,
+)
+from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.problem import Problem
+from ppbandits.problem.sample_means import (
+    SampleMeans,
+    add_rows,
+    realised_scores,
+    require_totals_suffice,
+)
+
+
+class Learner:
+    def __init__(
+        self, problem: Problem, policy: Policy, engine: str, discount: float, rng: Any
+    ) -> None:
+        self.problem, self.policy, self.discount = problem, own_copy(policy), discount
+        self._trusted = is_built_in(policy)
+        self._belief = Belief if self._trusted else CheckedBelief
+        self.issuer = new_issuer()
+        # Who signed the decisions from each round on: a loaded agent goes on from earlier ones.
+        self.issuers = [(0, self.issuer)]
+        self.engine_option, self.plan = engine, problem.plan(engine)
+        self.stream, self.look_stream = Stream.spawn(rng, 2)
+        self.engine = self.plan.start(self.stream)
+        self.history = History(problem.spec.inputs.size)
+        self.pending: dict[int, OpenRound] = {}
+        self.rounds = 0
+        size, cap = len(problem.labels), policy.sample_means_cap
+        self.sample_means = (
+            None if cap is None else SampleMeans(np.zeros(size), np.zeros(size), float(cap))
+        )
+        self._coupled = problem.marginalised.coupled
+        self._updates = 0
+
+    def succeed(self, issuers: list[tuple[int, int]]) -> None:
+        """Take the rounds so far as those that `issuers` signed."""
+        earlier = [(first, issuer) for first, issuer in issuers if first < self.rounds]
+        self.issuers = [*earlier, (self.rounds, self.issuer)]
+        for round_, entry in self.pending.items():
+            sign(entry.decision, self.signer(round_))
+
+    def signer(self, round_: int) -> int:
+        """Return who signed a round's decision, or `UNSIGNED` if that is not known."""
+        return next((own for first, own in reversed(self.issuers) if first <= round_), UNSIGNED)
+
+    def look(self, round_context: RoundContext, kind: type[Belief] = Belief) -> Belief:
+        return kind(
+            self.problem,
+            self.engine,
+            round_context,
+            self.look_stream,
+            self._elapsed(),
+            self.sample_means,
+        )
+
+    def _elapsed(self) -> int:
+        """Count rounds as a policy should: one line of a log may stand for many."""
+        return max(self.rounds, self.history.values_seen // self.problem.feedback.most_shown)
+
+    def decide(
+        self, round_context: RoundContext, count: int | None = None, propensity: bool = False
+    ) -> list[OpenRound]:
+        """Open one round, or `count` at once."""
+        mark = self._mark()
+        try:
+            first, policy = self.rounds, self.policy
+            elapsed = self._elapsed() if policy.reads_round else first
+            belief = self._belief(
+                self.problem,
+                self.engine,
+                round_context,
+                self.stream,
+                elapsed,
+                self.sample_means,
+                False,
+            )
+            if propensity:
+                look = self.look(round_context, self._belief)
+                found = zip(*ask_with_propensities(policy, belief, look, count), strict=True)
+                opened = [
+                    self._open(round_, pick, round_context, *figures)
+                    for round_, (pick, figures) in enumerate(found, first)
+                ]
+            elif count is None and self._trusted:
+                opened = [self._open(first, policy.choose(belief), round_context)]
+            else:
+                picks = enumerate(ask(policy, belief, count), first)
+                opened = [self._open(round_, pick, round_context) for round_, pick in picks]
+            self._advance(len(opened))
+            return opened
+        except BaseException:
+            self._undo(mark)
+            raise
+
+    def _open(
+        self,
+        round_: int,
+        pick: Pick,
+        round_context: RoundContext,
+        propensity: float | None = None,
+        error: float | None = None,
+    ) -> OpenRound:
+        problem, (scores, choice) = self.problem, pick
+        choice = np.asarray(choice, problem.objective.choice_type)
+        action, context = problem.solver.name(choice), round_context.constraints.context
+        decision = issue(self.issuer, round_, action, scores, context, propensity, error)
+        inputs = problem.inputs.with_action(round_context.inputs, choice)
+        # A named tuple's own constructor takes twice as long.
+        entry = tuple.__new__(OpenRound, (decision, choice, inputs, NO_INDICES, NO_VALUES))
+        self.pending[round_] = entry
+        return entry
+
+    def record(self, entry: OpenRound, indices: Ints, values: Floats) -> None:
+        """Take in what was seen of a decision's round."""
+        feedback = self.problem.feedback
+        decision, choice, inputs, earlier_indices, earlier_values = entry
+        known = len(earlier_indices)
+        if known:
+            indices, values = feedback.combine(
+                choice, earlier_indices, earlier_values, indices, values
+            )
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(indices)
+        mark = self._mark(round_ := decision.id)
+        try:
+            if feedback.is_complete(choice, indices, values):
+                self.pending.pop(round_, None)
+            else:
+                self.pending[round_] = entry._replace(indices=indices, values=values)
+            if len(indices) > known:
+                self._learn(round_, indices, values, inputs, known)
+        except BaseException:
+            self._undo(mark)
+            raise
+
+    def record_new(self, indices: Ints, values: Floats, inputs: Floats) -> None:
+        """Take in a round that no decision opened."""
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(indices)
+        mark = self._mark()
+        try:
+            self._advance(1)
+            if len(indices):
+                self._learn(self.rounds - 1, indices, values, inputs)
+        except BaseException:
+            self._undo(mark)
+            raise
+
+    def reopen(self, decision: Decision) -> OpenRound | None:
+        """Find a round again for a late part. Only a feedback function leaves its size unknown."""
+        problem = self.problem
+        signer = self.signer(decision.id)
+        if problem.feedback.kind != "function" or signer not in (UNSIGNED, issuer_of(decision)):
+            return None
+        rounds, rows = self.history.read()
+        rows = select(rows, rounds == decision.id)
+        if not len(rows.indices):
+            return None
+        constraints = problem.inputs.round_context(decision.context).constraints
+        choice = problem.inputs.decided(decision.action, constraints)
+        return OpenRound(decision, choice, rows.inputs[0], rows.indices, rows.values)
+
+    def record_rows(self, rounds: Ints, rows: Rows) -> None:
+        """Take in new rounds in bulk. `rounds` counts from 0."""
+        mark, state = self._mark(), self.engine.state()
+        try:
+            rounds = rounds + self.rounds
+            self._advance(int(rounds.max()) + 1 - self.rounds)
+            self._updates += 1
+            self.engine.update_rows(self.marginalised(rounds, rows))
+            self.count_rows(rounds, rows)
+            self.history.extend(rounds, rows)
+        except BaseException:
+            self._undo(mark, state)
+            raise
+
+    def count_rows(self, rounds: Ints, rows: Rows) -> None:
+        """Add rows of the history to the sample means."""
+        if self.sample_means is not None:
+            if (rows.weights > 1).any():
+                require_totals_suffice(self.problem)
+            add_rows(
+                self.sample_means,
+                self.problem,
+                rounds,
+                rows._replace(weights=self._aged(rounds, rows)),
+            )
+
+    def _advance(self, rounds: int) -> None:
+        """Begin `rounds` new rounds, which ages all that was seen."""
+        self.rounds += rounds
+        if self.discount != 1 and rounds:
+            self._updates += 1
+            factor = max(self.discount**rounds, 1e-300)
+            self.engine.forget(factor)
+            if self.sample_means is not None:
+                self.sample_means.forget(factor)
+
+    def _learn(
+        self, round_: int, indices: Ints, values: Floats, inputs: Floats, known: int = 0
+    ) -> None:
+        """Take in a round, of which the first `known` entries arrived earlier."""
+        weight = 1.0 if self.discount == 1 else self.discount ** (self.rounds - 1 - round_)
+        self._updates += 1
+        if self.sample_means is not None:
+            self.sample_means.add(
+                *realised_scores(self.problem, indices, values, inputs, known), weight
+            )
+        if known and not self._coupled:
+            indices, values, known = indices[known:], values[known:], 0
+        if weight > 0:
+            self.engine.update(
+                indices, self.problem.to_marginalised(indices, values), inputs, weight, known
+            )
+        if known:
+            indices, values = indices[known:], values[known:]
+        self.history.append(round_, indices, values, inputs)
+
+    def marginalised(self, rounds: Ints, rows: Rows) -> Rows:
+        """Return rows of the history as an engine takes them, with today's weights."""
+        if self._coupled:
+            rounds, rows = join_rounds(rounds, rows)
+        if self.problem.vectors.exist:
+            self.problem.vectors.require(rows.indices, np.repeat(rounds, np.diff(rows.starts)))
+        values = self.problem.to_marginalised(rows.indices, rows.values)
+        rows = rows._replace(values=values, weights=self._aged(rounds, rows))
+        return rows if rows.weights.all() else select(rows, rows.weights > 0)
+
+    def _aged(self, rounds: Ints, rows: Rows) -> Floats:
+        return rows.weights * self.discount ** (self.rounds - 1.0 - rounds)
+
+    def _mark(self, round_: int = -1) -> tuple[Any, ...]:
+        """Return what `_undo` needs, before a call that adds rounds or changes `round_`."""
+        sample_means = self.sample_means and (
+            self.sample_means.pulls.copy(),
+            self.sample_means.totals.copy(),
+        )
+        return (
+            self.stream.memory.tobytes(),
+            self.engine.checkpoint(),
+            self._updates,
+            self.rounds,
+            self.history.length,
+            self.pending.get(round_),
+            sample_means,
+        )
+
+    def _undo(
+        self,
+        mark: tuple[Any, ...],
+        engine_state: Mapping[str, Any] | None = None,
+    ) -> None:
+        words, undo_engine, updates, self.rounds, length, open_round, sample_means = mark
+        self.history.truncate(length)
+        while self.pending and (last := next(reversed(self.pending))) >= self.rounds:
+            del self.pending[last]
+        if open_round is not None:
+            self.pending[open_round.decision.id] = open_round
+        if self.sample_means is not None:
+            self.sample_means.pulls[:], self.sample_means.totals[:] = sample_means
+        if undo_engine is not None:
+            undo_engine()
+        elif engine_state is not None:
+            self.engine.restore(engine_state)
+        elif updates != self._updates:
+            self.rebuild_engine()
+        self.stream.memory[:] = words
+
+    def rebuild_engine(self) -> None:
+        engine = self.plan.start(self.stream)
+        if self.history.length:
+            engine.update_rows(self.marginalised(*self.history.read()))
+        self.engine = engine

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, checks, labels, observations and estimates."""

@@ -1,0 +1,69 @@
+"""Choose an engine for each independent block of a model."""
+
+import functools
+
+import numpy as np
+
+from ppbandits.core.errors import ModelError
+from ppbandits.inference import sampling
+from ppbandits.inference.blocks import Block, Blocks
+from ppbandits.inference.conjugate.engine import Conjugate
+from ppbandits.inference.conjugate.hypotheses.posterior import Hypotheses
+from ppbandits.inference.conjugate.hypotheses.recognition import enumerate_prior
+from ppbandits.inference.conjugate.recognition import NotConjugate, recognise
+from ppbandits.inference.protocol import Engine, Plan
+from ppbandits.jit import Stream
+from ppbandits.model.density.likelihood import RowLikelihood
+from ppbandits.model.spec import ModelSpec
+
+ENGINES = ("auto", "conjugate", "smc", "mcmc")
+
+
+def choose_plan(spec: ModelSpec, engine: str) -> Plan:
+    blocks = spec.split()
+    plans = [_plan_block(block, engine) for block in blocks]
+    if len(blocks) == 1 and blocks[0].outcomes.size == spec.outcomes.size:
+        return plans[0]
+    places = []
+    for block in blocks:
+        index_map = np.full(spec.outcomes.size, -1)
+        index_map[spec.outcomes.positions(block.outcomes.names)] = np.arange(block.outcomes.size)
+        places.append((spec.theta.positions(block.theta.names), index_map))
+
+    def start(stream: Stream) -> Engine:
+        parts = [Block(p.start(stream), *place) for p, place in zip(plans, places, strict=True)]
+        return Blocks(parts, spec.theta.size)
+
+    name = next((plan.name for plan in plans if plan.name != "conjugate"), "conjugate")
+    reasons = [
+        f"{', '.join(block.theta.names)} ({plan.name}): {plan.reason}"
+        for block, plan in zip(blocks, plans, strict=True)
+    ]
+    return Plan(name, "\n  ".join([f"There are {len(plans)} independent blocks.", *reasons]), start)
+
+
+def _plan_block(block: ModelSpec, engine: str) -> Plan:
+    if engine in ("smc", "mcmc"):
+        return sampling.plan(block, engine)
+    try:
+        return _exact_plan(block)
+    except NotConjugate as refusal:
+        reason = f"The model is not conjugate, because {refusal}."
+    if engine == "conjugate":
+        raise ModelError(f'{reason} Use engine="auto".')
+    plan = sampling.plan(block, engine)
+    return Plan(plan.name, f"{reason} {plan.reason}", plan.start)
+
+
+def _exact_plan(block: ModelSpec) -> Plan:
+    if block.prior_is_forward and (listed := enumerate_prior(block)):
+        likelihood = RowLikelihood(block).matrix
+        start = functools.partial(Hypotheses, *listed, likelihood)
+        return Plan("conjugate", f"The posterior is exact: {len(listed[0]):,} hypotheses.", start)
+    match = recognise(block)
+    prior = functools.cache(match.build)
+    return Plan(
+        "conjugate",
+        f"The posterior is exact: {match.description}.",
+        lambda stream: Conjugate(prior(), block.theta.size, stream),
+    )

@@ -1,0 +1,1 @@
+"""Dirichlet priors on the probabilities of categories."""

@@ -1,0 +1,1 @@
+"""A θ that can take only a few values."""

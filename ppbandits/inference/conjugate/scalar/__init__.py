@@ -1,0 +1,1 @@
+"""Independent Beta, Gamma and inverse-gamma priors."""

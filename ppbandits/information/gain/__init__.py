@@ -1,0 +1,1 @@
+"""What a round tells of the optimal action, and the information ratio."""

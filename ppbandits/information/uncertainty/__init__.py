@@ -1,0 +1,1 @@
+"""The entropy of the optimal action."""

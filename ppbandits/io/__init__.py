@@ -1,0 +1,1 @@
+"""Logs, DataTrees, model files and saved agents."""

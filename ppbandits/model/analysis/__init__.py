@@ -1,0 +1,1 @@
+"""What a model's graph proves: affine forms, dependence and bounds."""

@@ -1,0 +1,1 @@
+"""Log densities: of the posterior, and of each likelihood factor."""

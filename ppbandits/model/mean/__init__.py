@@ -1,0 +1,1 @@
+"""The mean of a score or a reward, given θ."""

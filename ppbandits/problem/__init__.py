@@ -1,0 +1,1 @@
+"""A bandit problem: its checked description, and a round's inputs, feedback and value."""
