@@ -45,7 +45,7 @@ class Solver(ABC):
         The entries that the set itself needs from each round's context.
     kernel
         In a built-in set, optionally a struct whose `solve(scores, stream, out) -> count` writes
-        the best choice under the usual constraints into `out`. It lets `simulate` run in compiled code.
+        the best choice under the usual constraints into `out`, so `simulate` can be compiled.
         It must use `stream` exactly as `solve` does, and return -1 where `solve` would raise.
     """
 

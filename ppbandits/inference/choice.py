@@ -4,14 +4,16 @@ import functools
 
 import numpy as np
 
+from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ModelError
-from ppbandits.inference import sampling
+from ppbandits.inference import collapsed, glm, sampling
 from ppbandits.inference.blocks import Block, Blocks
 from ppbandits.inference.conjugate.engine import Conjugate
 from ppbandits.inference.conjugate.hypotheses.posterior import Hypotheses
 from ppbandits.inference.conjugate.hypotheses.recognition import enumerate_prior
 from ppbandits.inference.conjugate.recognition import NotConjugate, recognise
 from ppbandits.inference.protocol import Engine, Plan
+from ppbandits.inference.sampling.settings import Scores
 from ppbandits.jit import Stream
 from ppbandits.model.density.likelihood import RowLikelihood
 from ppbandits.model.spec import ModelSpec
@@ -19,9 +21,26 @@ from ppbandits.model.spec import ModelSpec
 ENGINES = ("auto", "conjugate", "smc", "mcmc")
 
 
-def choose_plan(spec: ModelSpec, engine: str) -> Plan:
+def choose_plan(spec: ModelSpec, engine: str, scores: Scores | None = None) -> Plan:
     blocks = spec.split()
-    plans = [_plan_block(block, engine) for block in blocks]
+
+    @functools.cache
+    def any_theta() -> Floats:
+        return start(Stream.seeded(0)).draw()
+
+    def scores_of(block: ModelSpec) -> Scores | None:
+        """Hold the other blocks' entries still."""
+        if scores is None or len(blocks) == 1:
+            return scores
+
+        def with_others(thetas: Floats, inputs: Floats) -> Floats:
+            whole = np.tile(any_theta(), (len(thetas), 1))
+            whole[:, spec.theta.positions(block.theta.names)] = thetas
+            return scores(whole, inputs)
+
+        return with_others
+
+    plans = [_plan_block(block, engine, scores_of(block)) for block in blocks]
     if len(blocks) == 1 and blocks[0].outcomes.size == spec.outcomes.size:
         return plans[0]
     places = []
@@ -42,16 +61,27 @@ def choose_plan(spec: ModelSpec, engine: str) -> Plan:
     return Plan(name, "\n  ".join([f"There are {len(plans)} independent blocks.", *reasons]), start)
 
 
-def _plan_block(block: ModelSpec, engine: str) -> Plan:
+def _plan_block(block: ModelSpec, engine: str, scores: Scores | None) -> Plan:
     if engine in ("smc", "mcmc"):
-        return sampling.plan(block, engine)
+        return _sampled_plan(block, engine, scores)
     try:
         return _exact_plan(block)
     except NotConjugate as refusal:
         reason = f"The model is not conjugate, because {refusal}."
     if engine == "conjugate":
         raise ModelError(f'{reason} Use engine="auto".')
-    plan = sampling.plan(block, engine)
+    plan = _sampled_plan(block, engine, scores)
+    return Plan(plan.name, f"{reason} {plan.reason}", plan.start)
+
+
+def _sampled_plan(block: ModelSpec, engine: str, scores: Scores | None) -> Plan:
+    if engine == "smc":
+        return sampling.plan(block, engine, scores=scores)
+    try:
+        return collapsed.plan(block)
+    except NotConjugate as refusal:
+        reason = f"No part can be integrated out, because {refusal}."
+    plan = glm.plan(block) or sampling.plan(block, engine, scores=scores)
     return Plan(plan.name, f"{reason} {plan.reason}", plan.start)
 
 

@@ -2,6 +2,7 @@
 
 from ppbandits.jit.addresses import VectorFunction, address_of, call_address
 from ppbandits.jit.kernels import kernel, pinned, reproducible
+from ppbandits.jit.signals import check_signals
 from ppbandits.jit.stream import Stream
 from ppbandits.jit.structs import Struct, struct
 
@@ -11,6 +12,7 @@ __all__ = [
     "VectorFunction",
     "address_of",
     "call_address",
+    "check_signals",
     "kernel",
     "pinned",
     "reproducible",

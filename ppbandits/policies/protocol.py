@@ -38,7 +38,7 @@ class Policy(ABC):
 
     @property
     def sample_means_cap(self) -> float | None:
-        """How many pulls of a component `belief.sample_means` totals. None if no sample means are needed."""
+        """How many pulls of a component `belief.sample_means` totals, or None if it is not read."""
         return None
 
     @abstractmethod

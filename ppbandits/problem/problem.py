@@ -154,8 +154,12 @@ class Problem:
         if engine not in ENGINES:
             raise ModelError(f"engine={engine!r} is unknown; choose from {', '.join(ENGINES)}")
         if engine not in self._plans:
-            self._plans[engine] = choose_plan(self.marginalised, engine)
+            scores = None if self.objective.score is None else self._scores
+            self._plans[engine] = choose_plan(self.marginalised, engine, scores)
         return self._plans[engine]
+
+    def _scores(self, thetas: Floats, inputs: Floats) -> Floats:
+        return self.objective.scores(thetas, self.inputs.blank._replace(inputs=inputs))
 
     def draw_prior(self, count: int, stream: Stream) -> Floats:
         """Return `count` rows of θ from the prior."""

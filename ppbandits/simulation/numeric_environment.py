@@ -141,7 +141,7 @@ class ModelEnvironment(NumericEnvironment):
         return outcomes if order is None else outcomes[order], reward
 
     def parameters(self, inputs: Floats) -> Floats:
-        """Return the outcome's parameters for `variates.sample_outcome`. They change only with the inputs."""
+        """Return the parameters for `sample_outcome`. They change only with the inputs."""
         if self._parameters[0] is not inputs:
             self._parameters = inputs, self.real.outcome_source.parameters.at(self.theta, inputs)
         return self._parameters[1]

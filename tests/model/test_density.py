@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from ppbandits.core.errors import DataError
-from ppbandits.inference.sampling.population import Population, Setup
 from ppbandits.inference.sampling.table import Table
-from ppbandits.jit import Stream
+from ppbandits.inference.sampling.target import evaluate
 from ppbandits.model import quick_math
 from ppbandits.model.density.posterior import Density
 from ppbandits.model.roles import read_model
@@ -38,11 +37,8 @@ FAMILIES = [
 ]
 
 
-def population_of(model):
-    spec = read_model(model, [variable.name for variable in model.free_RVs[1:]])
-    density, points = Density(spec), np.array([[0.3, -0.6], [-0.2, 0.9]])
-    setup = Setup(density, np.ones(2), Table.empty(density), rough=False, count=2, weighted=False)
-    return Population.at(setup, Stream.seeded(0), setup.nothing, points, setup.blank_tuning(points))
+def density_of(model):
+    return Density(read_model(model, [variable.name for variable in model.free_RVs[1:]]))
 
 
 @functools.cache
@@ -51,17 +47,17 @@ def families():
         x = pm.Normal("x", shape=2)
         for place, (ours, _, _) in enumerate(FAMILIES):
             model.register_rv(ours(x), f"y{place}")
-    return population_of(model)
+    return density_of(model)
 
 
-def assert_matches(population, table, log_likelihood):
-    points = population.swarm.points
-    found = population.evaluate(table=table)
+def assert_matches(table, log_likelihood):
+    points = np.array([[0.3, -0.6], [-0.2, 0.9]])
+    found = evaluate(table, np.empty(0), points)
 
     def logp(x):
         return log_likelihood(x) + stats.norm.logpdf(x).sum()
 
-    rise = np.diff(found.logps.sum(axis=1))
+    rise = np.diff(found.logdensities.sum(axis=1))
     np.testing.assert_allclose(rise, logp(points[1]) - logp(points[0]), rtol=1e-9, atol=1e-9)
     slopes = [(logp(points[0] + step) - logp(points[0] - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     np.testing.assert_allclose(found.gradients[0], slopes, rtol=1e-5, atol=1e-5)
@@ -72,7 +68,7 @@ def assert_matches(population, table, log_likelihood):
     st.lists(st.tuples(st.integers(0, 15), st.floats(0.1, 3)), min_size=1, max_size=30), st.data()
 )
 def test_summaries_and_merging_lose_nothing(seen, data):
-    population, rng = families(), np.random.default_rng(len(seen))
+    density, rng = families(), np.random.default_rng(len(seen))
     indices, weights = map(np.array, zip(*seen, strict=True))
     values = [np.round(FAMILIES[index // 2][1](0.5).rvs(random_state=rng), 1) for index in indices]
     values = [v + 0.1 * (index // 2 in (1, 2)) for index, v in zip(indices, values, strict=True)]
@@ -85,30 +81,30 @@ def test_summaries_and_merging_lose_nothing(seen, data):
         logps = [d.logpmf if hasattr(d.dist, "pmf") else d.logpdf for d in each]
         return weights @ [logp(value) for logp, value in zip(logps, values, strict=True)] / 2
 
-    cut, density = data.draw(st.integers(0, len(seen))), population.setup.density
-    table = population.setup.nothing
+    cut = data.draw(st.integers(0, len(seen)))
+    table = Table.empty(density)
     for row in range(cut):
         one = rows.between(row, row + 1)
         table = table.with_row(one.indices, one.values, one.inputs[0], one.weights[0], 0)
     rest = Table.from_rows(density, rows.between(cut, len(seen)))
-    assert_matches(population, table.discounted(0.5).joined(rest, 0.5), log_likelihood)
+    assert_matches(table.discounted(0.5).joined(rest, 0.5), log_likelihood)
 
 
 def test_entries_that_share_nothing_are_separate_blocks():
-    assert families().setup.density.starts.tolist() == [0, 1, 2]
+    assert families().starts.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("place", range(7))
 def test_impossible_values_are_named(place):
     with pytest.raises(DataError, match=f"'y{place}' cannot be"):
-        Table.from_rows(families().setup.density, rows_of({2 * place: FAMILIES[place][2]}))
+        Table.from_rows(families(), rows_of({2 * place: FAMILIES[place][2]}))
 
 
 def test_parts_of_a_student_vector_with_unknown_scale():
     with pm.Model() as model:
         x = pm.Normal("x", shape=2)
         pm.MvStudentT("y", nu=4, mu=x, scale=SHAPE + pt.exp(x[0]) * np.ones((2, 2)))
-    population = population_of(model)
+    density = density_of(model)
 
     def log_likelihood(x):
         scale = SHAPE + np.exp(x[0])
@@ -116,7 +112,7 @@ def test_parts_of_a_student_vector_with_unknown_scale():
         return whole + stats.t.logpdf(0.5, 4, x[1], np.sqrt(scale[1, 1]))
 
     rows = rows_of({0: 1, 1: 2}, {1: 0.5}, {1: -1, 0: 0})
-    assert_matches(population, Table.from_rows(population.setup.density, rows), log_likelihood)
+    assert_matches(Table.from_rows(density, rows), log_likelihood)
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,8 @@ def test_a_rate_of_zero_in_one_row_keeps_the_gradient():
     agent = ppb.Agent(ppb.Problem(model, ["click", "sales"], score="sales"), rng=0)
     agent.observe(0, {"click": 0, "sales": 0})
     agent.observe(0, {"click": 1, "sales": 3})
-    population = agent._learner.engine._population
-    assert population.evaluate(np.zeros((1, 1))).gradients.item() == pytest.approx(1.5 * (3 - 1))
+    sampler = agent._learner.engine.sampler
+    assert sampler.evaluate(np.zeros((1, 1))).gradients.item() == pytest.approx(1.5 * (3 - 1))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_a_minor_mode_of_a_positive_variable_is_never_lost(monkeypatch):
         return sum(decision.action == 2 for decision in agent.choose_many(4000))
 
     assert min(map(plays, range(12))) > 0
-    monkeypatch.setattr("ppbandits.inference.sampling.settling.with_outposts", lambda _, kept: kept)
+    monkeypatch.setattr("ppbandits.engines.sampled.archive.with_landmarks", lambda _, t: t.archive)
     assert min(map(plays, range(12))) == 0
 
 

@@ -69,7 +69,7 @@ class Conjugate(Engine):
     def update_rows(self, rows: Rows) -> None:
         if hasattr(self.family, "condense"):
             rows = self.family.condense(rows)
-        _update_rows(self.family, *rows)
+        update_rows(self.family, *rows)
 
     def forget(self, factor: float) -> None:
         self.family.forget(factor)
@@ -91,7 +91,7 @@ def _draw_many(family: Any, stream: Stream, count: int, size: int) -> Floats:
 
 
 @kernel
-def _update_rows(
+def update_rows(
     family: Any, starts: Ints, indices: Ints, values: Floats, inputs: Floats, weights: Floats
 ) -> None:
     for row in range(len(weights)):

@@ -1,8 +1,8 @@
 """Engines that follow the posterior of any model by Markov chains or by weighted particles."""
 
 from ppbandits.inference.protocol import Plan
-from ppbandits.inference.sampling.population import PARTICLES, UNWEIGHTED
-from ppbandits.inference.sampling.start import Starter
+from ppbandits.inference.sampling.initialise import Starter
+from ppbandits.inference.sampling.settings import CHAIN_COUNT, PARTICLE_COUNT, Scores
 from ppbandits.model.analysis.modes import roughness
 from ppbandits.model.spec import ModelSpec
 
@@ -10,9 +10,12 @@ from ppbandits.model.spec import ModelSpec
 _MAX_WEIGHTED_SIZE = 100
 
 
-def plan(spec: ModelSpec, name: str = "auto", *, effort: int = 1) -> Plan:
+def plan(
+    spec: ModelSpec, name: str = "auto", *, scores: Scores | None = None, effort: int = 1
+) -> Plan:
     """Choose between "smc" and "mcmc". Nothing is compiled until the first engine starts.
 
+    With `scores`, mixing is judged on them wherever θ itself mixes too slowly.
     `effort` multiplies the work of each draw. It serves to check that the default is enough.
     """
     cause, small = roughness(spec), spec.theta.size <= _MAX_WEIGHTED_SIZE
@@ -30,10 +33,15 @@ def plan(spec: ModelSpec, name: str = "auto", *, effort: int = 1) -> Plan:
             f"θ has {spec.theta.size:,} entries, so Markov chains are used for as long as they "
             f"agree, although {cause} may create several modes."
         )
-    # Where chains are asked for in spite of possible modes, more of them keep a minor one alive.
-    count = PARTICLES if name == "smc" else 4 * UNWEIGHTED if cause and small else UNWEIGHTED
-    return Plan(
-        name,
-        reason,
-        Starter(spec, rough=cause is not None, count=count, weighted=name == "smc", effort=effort),
+    # Where chains are used in spite of possible modes, more of them keep a minor one alive.
+    count = CHAIN_COUNT if cause is None else PARTICLE_COUNT // 2 if small else 2 * CHAIN_COUNT
+    weighted = name == "smc"
+    start = Starter(
+        spec,
+        multimodal=cause is not None,
+        count=PARTICLE_COUNT if weighted else count,
+        weighted=weighted,
+        effort=effort,
+        scores=scores,
     )
+    return Plan(name, reason, start)

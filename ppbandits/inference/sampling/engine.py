@@ -1,6 +1,5 @@
-"""The engine behind both "mcmc" and "smc". They differ in whether the points carry weights."""
+"""The engine behind both "mcmc" and "smc". They differ in whether the particles carry weights."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,207 +8,269 @@ import numpy as np
 
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.rows import Rows
-from ppbandits.inference.protocol import CHAINS, Draws, Engine
-from ppbandits.inference.sampling import weights
-from ppbandits.inference.sampling.mixing import measure
-from ppbandits.inference.sampling.population import NO_TRACE, UNWEIGHTED, Population
-from ppbandits.inference.sampling.search import scout
-from ppbandits.inference.sampling.settling import Cause, failure, max_repeats
-from ppbandits.inference.sampling.swarm import EVALUATIONS, UPDATES
+from ppbandits.inference.protocol import Draws, Engine
+from ppbandits.inference.sampling import adaptation, chains, looks, smc, weights
+from ppbandits.inference.sampling.chains import Lags
+from ppbandits.inference.sampling.diagnostics import failure
+from ppbandits.inference.sampling.sampler import Sampler
+from ppbandits.inference.sampling.search import search_modes
+from ppbandits.inference.sampling.state import Trace
 from ppbandits.inference.sampling.table import Table
-from ppbandits.inference.sampling.tempering import absorb, multiply, stir
-from ppbandits.inference.sampling.visits import (
-    FITS,
-    USELESS,
-    follow,
-    is_due,
-    is_upset,
-    needs_review,
-    visit,
-)
-from ppbandits.jit import Stream
+from ppbandits.jit import Stream, pinned
 
-_ANY_ROWS: Ints = np.empty((0, 0), dtype=np.int64)
-_GAIN = 0.04
-_MAX_RETUNES = 8
-_SCOUTING = 1.2  # scouts go out whenever the number of updates has grown by this factor
+_REVIEW_DRAWS = 128  # enough to know a jump distance within a sixth
+# A running mean of the acceptance rate, with this weight on the latest draw, falls below the alarm
+# after four useless moves, and almost never by chance.
+_ACCEPTANCE_WEIGHT, _ACCEPTANCE_ALARM = 0.25, 0.3
+_TRIES = 8  # warm-ups for one draw
+# Chains are warmed up after a shift of this much plus the dimension: in one direction, that is a
+# move of 6 standard deviations, or a width of 0.4. One that is so many times larger is a surprise.
+_LARGE_SHIFT, _SURPRISE = 32.0, 16.0
+# They are also warmed up once a width has shrunk to this share, or the rows' weight has.
+_OUTDATED = 0.25
+_SEARCH_GROWTH = 1.25  # modes are sought whenever the rows have grown by this factor
+_REFIT_DRAWS = 32
+_RECENT_INPUTS = 8
+_COUNTERS = ("turn", "traced", "acceptance", "verified", "faded", "rows", "next_search")
 
 
 class SampledEngine(Engine):
-    def __init__(self, population: Population) -> None:
-        self._population = population
-        self._size = population.setup.density.spec.theta.size
+    """Decides when to adapt. While the data stay the same, one review of the draws is the last."""
+
+    lags: Lags
+    trace: Trace  # of the draws since the last review
+    traced: int
+    verified: bool  # whether the tuning was checked on the present data
+    acceptance: float  # a running mean
+    faded: float  # the product of the discounts since the last warm-up
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self.turn = 0  # the number of draws
+        self.rows = self.next_search = 0.0  # in rows, as far as they are not forgotten
+        self._size = sampler.settings.density.spec.theta.size
+        self._chosen = np.zeros((1, len(sampler.tuning.step_sizes)), dtype=np.int64)
+        density = sampler.settings.density
+        self._blind = bool(density.discrete.any() or not density.smooth)
+        self._begin_stretch()
+        target, particles, lags = sampler.transition.target, sampler.particles, self.lags
+        self._probe = pinned(chains.probe, target, sampler.table.arrays, particles, lags, 0, True)
+        self._take_shift = pinned(chains.take_shift, lags, 0)
+        self._choose = pinned(weights.choose, particles.log_weights, sampler.stream, self._chosen)
 
     def draw(self) -> Floats:
-        return self.draw_many(1)[0]
+        theta = np.empty((1, self._size))
+        self._draw_into(theta)
+        return theta[0]
 
     def draw_many(self, count: int) -> Floats:
-        population, thetas = self._population, np.empty((count, self._size))
-        rest, retunes = thetas, 0
-        while True:
-            swarm, table = population.swarm, population.table
-            extra = (population.setup.effort - 1) * population.repeats
-            made = visit(
-                swarm, table.floats, table.ints, population.stream, _ANY_ROWS, extra, _GAIN, rest,
-                NO_TRACE,
+        thetas = np.empty((count, 1, self._size))
+        for theta in thetas:
+            self._draw_into(theta)
+        return thetas.reshape(count, self._size)
+
+    def _draw_into(self, theta: Floats) -> None:
+        sampler = self.sampler
+        for _ in range(_TRIES):
+            if self.traced == _REVIEW_DRAWS:
+                self._review()
+            if sampler.weighted:
+                self._choose(sampler.particles.log_weights, sampler.stream, self._chosen)
+                transitions = sampler.tuning.transitions
+            else:
+                chain = self.turn % len(self.lags.shifts)
+                self._chosen.fill(chain)
+                shift = self._take_shift(self.lags, chain)
+                transitions = chains.transitions_for(shift, sampler.tuning)
+            _, acceptance, implausible = sampler.move(
+                self._chosen, transitions * sampler.settings.effort, 0.0, self.trace, self.traced,
+                theta,
             )  # fmt: skip
-            if made == len(rest):
-                return thetas
-            rest, retunes = rest[made:], 0 if made else retunes + 1
-            if retunes > _MAX_RETUNES:
-                raise failure(population, "tuning does not last for a single draw")
+            self.turn, self.traced = self.turn + 1, self.traced + 1
+            self.acceptance += _ACCEPTANCE_WEIGHT * (acceptance - self.acceptance)
+            if not implausible and self.acceptance > _ACCEPTANCE_ALARM:
+                return
             with self._all_or_nothing():
-                _review(population)
+                self._rejuvenate(converged=not (implausible and sampler.settings.multimodal))
+        raise failure(sampler, "its tuning does not last for a single draw")
+
+    def _review(self) -> None:
+        if not self.verified:
+            with self._all_or_nothing():
+                if not adaptation.review(self.sampler, self.trace):
+                    self._rejuvenate()
+        self._begin_trace()
 
     def look(self, count: int, stream: Stream) -> Draws:
-        twin, count = (
-            self._population.clone(stream),
-            UNWEIGHTED * math.ceil(max(count, 1) / UNWEIGHTED),
-        )
-        with SampledEngine(twin)._all_or_nothing():
-            for _ in range(_MAX_RETUNES):
-                draws = _survey(twin, count, self._size)
-                if _is_sound(twin):
-                    return draws
-                _review(twin, due=True)
-            raise failure(twin, "its draws fail the test of mixing again and again")
+        twin = self.sampler.clone(stream)
+        with twin.working():
+            self._catch_up(twin)
+            return looks.look(twin, count)
 
     def update(
         self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
-        population = self._population
-        row = indices, values, inputs, weight, known
-        if population.swarm.weighted or not self._follow(population.table.with_row(*row)):
-            self._absorb(population.setup.nothing.with_row(*row))
-        if population.setup.rough:
-            updates = population.swarm.counters[UPDATES]
-            if int(math.log(updates, _SCOUTING)) > int(math.log(updates - 0.99, _SCOUTING)):
-                self._scout()
+        sampler, row = self.sampler, (indices, values, inputs, weight, known)
+        self._note(inputs[None], weight)
+        if sampler.weighted or not self._follow(sampler.table.with_row(*row)):
+            self._reweight(sampler.settings.no_rows.with_row(*row))
+        self._compress()
+        self._search_if_due()
 
     def update_rows(self, rows: Rows) -> None:
-        population = self._population
-        new = Table.from_rows(population.setup.density, rows)
+        sampler = self.sampler
+        new = Table.from_rows(sampler.settings.density, rows)
         with self._all_or_nothing():
-            for piece in new.pieces(population.stream.generator):
-                if population.swarm.weighted or not self._follow(population.table.joined(piece)):
-                    self._absorb(piece)
-            if population.setup.rough:
-                self._scout()
+            self._note(rows.inputs[-_RECENT_INPUTS:], rows.weights.sum())
+            for piece in new.pieces(sampler.stream.generator):
+                if sampler.weighted or not self._follow(sampler.table.joined(piece)):
+                    self._reweight(piece)
+                self._compress()
+            self._search_if_due()
 
-    def _scout(self) -> None:
-        """Data can raise a mode where there was none, and no weight or gradient would show it."""
+    def forget(self, factor: float) -> None:
+        sampler = self.sampler
+        sampler.table, self.verified = sampler.table.discounted(factor), False
+        self.faded, self.rows = self.faded * factor, self.rows * factor
+        self.next_search *= factor
+        if sampler.weighted:
+            even = smc.forget(sampler, factor)
+        else:
+            even = True
+            chains.forget(sampler, self.lags, factor)
+        # Forgetting widens the posterior, which neither weights nor gradients show reliably.
+        if not even or self.faded < _OUTDATED:
+            with self._all_or_nothing():
+                self._rejuvenate(converged=factor >= _OUTDATED)
+        self._compress()
+
+    def _note(self, inputs: Floats, weight: float) -> None:
+        sampler = self.sampler
+        self.rows, self.verified = self.rows + weight, False
+        if sampler.settings.scores is not None:
+            sampler.recent_inputs = (*sampler.recent_inputs, *inputs.copy())[-_RECENT_INPUTS:]
+
+    def _reweight(self, new: Table) -> None:
+        sampler, tuning = self.sampler, self.sampler.tuning
         with self._all_or_nothing():
-            if scout(self._population):
-                stir(self._population, Cause.ASTRAY)
+            self._catch_up(sampler)
+            smc.condition(sampler, new)
+            if sampler.tuning is not tuning:
+                self._begin_stretch()
 
     def _follow(self, table: Table) -> bool:
         """Let the chains move on to the posterior of `table`, unless that needs tempering."""
-        population = self._population
-        verdict = follow(population.swarm, table.floats, table.ints, population.tuned_at)
-        if verdict == FITS:
-            population.table = table
-        elif verdict == USELESS and population.setup.rough:
+        sampler = self.sampler
+        undo = self.checkpoint() if sampler.settings.multimodal else None
+        shift, narrowest = self._probe(
+            sampler.transition.target,
+            table.arrays,
+            sampler.particles,
+            self.lags,
+            self.turn,
+            self._blind,
+        )
+        large = _LARGE_SHIFT + self._size / self._chosen.size
+        if shift < large and narrowest > _OUTDATED:
+            sampler.table = table
+            return True
+        if undo and not shift < large and not sampler.tuning.on_scores:
+            undo()
             return False  # chains that descend from afar may all end in one mode
-        else:
-            with self._all_or_nothing():
-                population.table = table
-                stir(population, Cause.SHAKEN if verdict == USELESS else _routine(population))
+        with self._all_or_nothing():
+            sampler.table = table
+            self._rejuvenate(refit=not shift < _SURPRISE * large)
         return True
 
-    def _absorb(self, new: Table) -> None:
-        population = self._population
-        with self._all_or_nothing():
-            if population.swarm.weighted:
-                population.swarm.counters[UPDATES] += 1
-            else:
-                multiply(population)
-            absorb(population, new)
-            if is_due(population.swarm, population.tuned_at):
-                stir(population, _routine(population))
+    def _catch_up(self, sampler: Sampler) -> None:
+        """Bring the chains of `sampler`, which may be a clone, to the current posterior."""
+        if not sampler.weighted and self.lags.shifts.any():
+            shift = max(self.lags.shifts.max(), (self.lags.drifts**2).sum(axis=1).max())
+            sampler.sweep(1, chains.transitions_for(shift, sampler.tuning))
 
-    def forget(self, factor: float) -> None:
-        population = self._population
-        swarm = population.swarm
-        population.table = population.table.discounted(factor)
-        population.faded *= factor
-        # Forgetting widens the posterior, which neither weights nor gradients show reliably.
-        due = population.faded < 0.25
-        if swarm.weighted:
-            swarm.log_weights[:] += (factor - 1) * swarm.likelihoods
-            swarm.log_weights[:] -= swarm.log_weights.max(axis=0)
-            swarm.likelihoods[:] *= factor
-            due = due or weights.effective_size(swarm.log_weights) < population.count / 2
-        else:
-            swarm.shrinks[:] = (1 - factor + factor / swarm.shrinks**2) ** -0.5
-        if due:
+    def _search_if_due(self) -> None:
+        if self.sampler.settings.multimodal and self.rows >= self.next_search:
             with self._all_or_nothing():
-                stir(population, Cause.ASTRAY if factor < 0.25 else _routine(population))
+                self.next_search = _SEARCH_GROWTH * self.rows
+                if search_modes(self.sampler):
+                    self._rejuvenate(converged=False)
+                    self._compress()
+
+    def _compress(self) -> None:
+        sampler = self.sampler
+        if not (sampler.table.is_untidy or sampler.table.is_stale):
+            return
+        with self._all_or_nothing():
+            if sampler.table.is_untidy:
+                spaced = sampler.particles.positions[:: max(1, sampler.count // _REFIT_DRAWS)]
+                sampler.table = sampler.table.tidied(sampler.thetas(spaced))
+            while sampler.table.is_stale:
+                if sampler.work.is_over_budget(sampler.table):
+                    raise failure(sampler, "the sampler used up its budget of work")
+                self._catch_up(sampler)
+                thetas, _, _ = looks.draw_from_all(sampler, _REFIT_DRAWS)
+                sampler.table, was_right = sampler.table.refitted(thetas)
+                if not was_right:
+                    self._rejuvenate(converged=False)
+            sampler.refresh()
+
+    def _rejuvenate(self, *, refit: bool = False, converged: bool = True) -> None:
+        smc.rejuvenate(self.sampler, refit=refit, converged=converged)
+        self._begin_stretch()
+
+    def _begin_stretch(self) -> None:
+        """Forget what was noted under an earlier tuning."""
+        sampler = self.sampler
+        count = 0 if sampler.weighted else sampler.count
+        self.lags = Lags.zeros(count, len(sampler.rescaling))
+        self.acceptance = self.faded = 1.0
+        self._begin_trace()
+
+    def _begin_trace(self) -> None:
+        # Draws only append to a trace, so a checkpoint need not copy it.
+        self.trace = Trace.empty(_REVIEW_DRAWS, self.sampler.settings.density.starts)
+        self.traced, self.verified = 0, True
 
     def checkpoint(self) -> Callable[[], None]:
-        population = self._population
-        fields, memory = vars(population).copy(), population.swarm.memory.copy()
+        sampler = self.sampler
+        arrays = *sampler.changing_arrays, *self.lags
+        own, samplers, copies = vars(self).copy(), vars(sampler).copy(), [a.copy() for a in arrays]
 
         def undo() -> None:
-            vars(population).update(fields)
-            population.swarm.memory[:] = memory
+            vars(self).update(own)
+            vars(sampler).update(samplers)
+            for array, saved in zip(arrays, copies, strict=True):
+                array[:] = saved
 
         return undo
 
     def state(self) -> dict[str, Any]:
-        return self._population.state()
+        trace = self.trace.head(self.traced)._asdict()
+        values = {
+            **self.sampler.state(),
+            **self.lags._asdict(),
+            **{f"trace_{name}": column for name, column in trace.items()},
+            **{name: getattr(self, name) for name in _COUNTERS},
+        }
+        return {name: np.array(value) for name, value in values.items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._population.restore(state)
+        arrays = {name: np.array(value, order="C") for name, value in state.items()}
+        values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
+        self.sampler.restore(values)
+        self._begin_trace()
+        vars(self).update({name: values[name] for name in _COUNTERS})
+        self.lags = Lags._make(values[name] for name in Lags._fields)
+        for name, column in self.trace.head(self.traced)._asdict().items():
+            column[:] = values[f"trace_{name}"]
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        """Run a longer piece of work, which must not leave half-tempered points behind."""
+        """Run a longer piece of work, which must not leave half-tempered particles behind."""
         undo = self.checkpoint()
-        self._population.swarm.counters[EVALUATIONS] = 0
         try:
-            with np.errstate(all="ignore"):
+            with self.sampler.working():
                 yield
         except BaseException:
             undo()
             raise
-
-
-def _is_sound(population: Population) -> bool:
-    mixing = measure(population)
-    return mixing.passes or (not population.mixed and mixing.stepping and not mixing.discovered)
-
-
-def _routine(population: Population) -> Cause:
-    """Where there may be several modes, no tuning is taken on trust."""
-    return Cause.DOUBTED if population.swarm.jumps else Cause.WORN
-
-
-def _review(population: Population, *, due: bool = False) -> None:
-    """Judge the draws since the last review, and tune again unless they were sound."""
-    swarm, mixing = population.swarm, measure(population)
-    if (due or needs_review(swarm)) and not is_upset(swarm):
-        if population.mixed and mixing.stepping:
-            most = 2 * math.ceil(mixing.transitions)
-            population.repeats = min(mixing.needed, most, max_repeats(population))
-        # A narrow miss is mended by the added transitions, and the next review checks them.
-        near = mixing.stepping and mixing.worst > 0.75 * mixing.wanted and not due
-        if _is_sound(population) or (near and mixing.needed <= population.repeats):
-            population.clear_sums()
-            return
-    stir(population, Cause.ASTRAY if mixing.discovered else Cause.DOUBTED)
-    population.clear_sums()
-
-
-def _survey(population: Population, count: int, size: int) -> Draws:
-    """Draw from all points by their weights. Draws from one family end up side by side."""
-    swarm, table, stream = population.swarm, population.table, population.stream
-    if not swarm.weighted:
-        population.sweep(1, _GAIN)  # the chains catch up with the latest rows
-    rows = weights.resample(swarm.log_weights, count, stream.generator)
-    # The points move in turn, since the test of mixing compares each with the others.
-    order = np.arange(count).reshape(UNWEIGHTED, -1).T.ravel()
-    thetas, trace = np.empty((count, size)), np.empty((count, 1))
-    population.clear_sums()
-    visit(swarm, table.floats, table.ints, stream, rows[order], 1, _GAIN / 4, thetas, trace)
-    places = np.argsort(order).reshape(CHAINS, -1)
-    return Draws(thetas[places], trace[places, 0] > 0, independent=False)

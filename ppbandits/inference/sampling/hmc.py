@@ -1,118 +1,138 @@
-"""One Hamiltonian transition. Independent blocks fly together, and are accepted one by one."""
+"""One transition of Hamiltonian Monte Carlo (Neal 2011), and the adaptation of its step size.
+
+The mass matrix is the identity, so the target must be whitened. A target is a struct with a kernel
+`evaluate(data, state)`, which fills in `state.logdensity` and `state.gradient` at `state.position`.
+An impossible position has the log density -inf and a finite gradient. `data` is passed through.
+
+Independent blocks share each evaluation, but have their own step sizes and accept decisions.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from ppbandits.core.arrays import Floats, Ints
-from ppbandits.inference.sampling.swarm import ACCEPTANCE, Swarm, adopt, evaluate
-from ppbandits.jit import Stream, kernel
-from ppbandits.jit.vectors import copy, dot
+from ppbandits.core.arrays import Bools, Floats, Ints
+from ppbandits.jit import Stream, Struct, kernel, struct
 
-TARGET_ACCEPTANCE = 0.8
-MAX_LEAPS = 256
-_MAX_STEP = 1.4
-_DIVERGENCE = 30.0
-
-
-@kernel
-def _stretch(swarm: Swarm, vector: Floats) -> None:
-    if not len(swarm.directions):
-        return
-    for block in range(len(swarm.steps)):
-        start, stop = swarm.starts[block], swarm.starts[block + 1]
-        for rank in range(len(swarm.directions)):
-            if swarm.stretches[block, rank] == 1:
-                break
-            part, direction = vector[start:stop], swarm.directions[rank][start:stop]
-            amount = (swarm.stretches[block, rank] - 1) * dot(part, direction)
-            for index in range(len(part)):
-                part[index] += amount * direction[index]
+# Stan's is 0.8. A rejection repeats a draw here, and this integrator makes high rates cheap.
+TARGET_ACCEPTANCE = 0.9
+# The duration after which a standard Normal has forgotten where it began.
+QUARTER_PERIOD = np.pi / 2
+MAX_STEPS = 128
+# The outer kicks' share of a two-stage step (Blanes, Casas and Sanz-Serna 2014). On a nearly Normal
+# target, its energy error is that of a leapfrog with twice as many gradients.
+_OUTER_KICK = 0.211781
+# Durations vary by this share, so that no trajectory keeps returning to its start (Neal 2011).
+_JITTER = 0.5
+_DIVERGENCE = 1000.0  # Stan's limit on the energy error
 
 
-@kernel
-def whiten(swarm: Swarm, gradient: Floats, result: Floats) -> None:
-    """Express a gradient in the coordinates in which the posterior is about standard Normal."""
-    scales, shrinks = swarm.scales, swarm.shrinks
-    for index in range(len(result)):
-        result[index] = gradient[index] * scales[index]
-    _stretch(swarm, result)
-    for index in range(len(result)):
-        result[index] *= shrinks[index]
+@struct
+class HMCState(Struct):
+    position: Floats
+    gradient: Floats
+    logdensity: Floats  # (block,)
+
+    @classmethod
+    def zeros(cls, starts: Ints) -> HMCState:
+        return cls(np.zeros(starts[-1]), np.zeros(starts[-1]), np.zeros(len(starts) - 1))
 
 
-@kernel
-def _kick(swarm: Swarm, gradient: Floats, share: float) -> None:
-    momentum, steps, force = swarm.vectors[0], swarm.vectors[1], swarm.vectors[2]
-    whiten(swarm, gradient, force)
-    for index in range(len(force)):
-        momentum[index] += share * steps[index] * force[index]
+@struct
+class HMCInfo(Struct):
+    """What the last transition did in each block. `hmc_step` reads only `starts`."""
 
+    starts: Ints  # block `b` has the coordinates from `starts[b]` to `starts[b + 1]`
+    proposal: HMCState  # the last state that was evaluated
+    momentum: Floats
+    step_size: Floats  # as it was used, which is no more than was allowed
+    energy: Floats  # at the start
+    acceptance_rate: Floats
+    is_accepted: Bools
+    is_divergent: Bools
+    left_support: Bools
 
-@kernel
-def _drift(swarm: Swarm) -> None:
-    momentum, steps, shift = swarm.vectors[0], swarm.vectors[1], swarm.vectors[2]
-    there, scales, shrinks = swarm.there, swarm.scales, swarm.shrinks
-    for index in range(len(shift)):
-        shift[index] = steps[index] * momentum[index] * shrinks[index]
-    _stretch(swarm, shift)
-    for index in range(len(shift)):
-        there[index] += scales[index] * shift[index]
+    @classmethod
+    def zeros(cls, starts: Ints) -> HMCInfo:
+        numbers, flags = np.zeros((3, len(starts) - 1)), np.zeros((3, len(starts) - 1), dtype=bool)
+        return cls(starts, HMCState.zeros(starts), np.zeros(starts[-1]), *numbers, *flags)
 
 
 @kernel
-def _kinetic(swarm: Swarm, block: int) -> float:
-    momentum = swarm.vectors[0][swarm.starts[block] : swarm.starts[block + 1]]
-    return dot(momentum, momentum) / 2
+def hmc_step(
+    target: Any,
+    data: Any,
+    state: HMCState,
+    step_sizes: Floats,
+    durations: Floats,
+    stream: Stream,
+    info: HMCInfo,
+) -> int:
+    """Move `state`, fill in `info`, and return the number of evaluations.
 
-
-@kernel
-def fly(swarm: Swarm, floats: Floats, ints: Ints, stream: Stream, care: float, gain: float) -> None:
-    """Move `swarm.here`, with steps shortened by `care`. `gain` is the rate of their tuning."""
-    rng, blocks = stream.generator, len(swarm.steps)
-    momentum, steps = swarm.vectors[0], swarm.vectors[1]
-    energies, lost = swarm.numbers[0], swarm.numbers[1]
-    # A random length avoids trajectories that come back to where they began.
-    length, leaps = 0.5 + rng.random(), 1
+    Each block has a largest step size and a mean duration. A step takes two gradients, and is
+    stable on a standard Normal up to a size of 2.6.
+    """
+    rng, starts, proposal, momentum = stream.generator, info.starts, info.proposal, info.momentum
+    blocks, stretch, steps = len(step_sizes), 1 + _JITTER * (2 * rng.random() - 1), 1.0
     for block in range(blocks):
-        needed = min(length * swarm.durations[block] / swarm.steps[block], MAX_LEAPS)
-        leaps = max(leaps, int(np.ceil(needed)))
+        steps = max(steps, np.ceil(min(stretch * durations[block] / step_sizes[block], MAX_STEPS)))
     for block in range(blocks):
-        step = care * min(length * swarm.durations[block] / leaps, swarm.steps[block])
-        for index in range(swarm.starts[block], swarm.starts[block + 1]):
-            momentum[index], steps[index] = rng.standard_normal(), step
-        energies[block], lost[block] = _kinetic(swarm, block) - swarm.height[0, block], -1
-    copy(swarm.here, swarm.there)
-    _kick(swarm, swarm.slope, 0.5)
-    flying = blocks
-    for leap in range(leaps):
-        _drift(swarm)
-        evaluate(swarm, floats, ints, swarm.there, swarm.next_slope, swarm.next_height)
+        info.step_size[block] = min(stretch * durations[block] / steps, step_sizes[block])
+        info.is_divergent[block] = info.left_support[block] = False
+        info.energy[block] = -state.logdensity[block]
+        for index in range(starts[block], starts[block + 1]):
+            momentum[index] = rng.standard_normal()
+            info.energy[block] += momentum[index] ** 2 / 2
+            proposal.position[index] = state.position[index]
+            proposal.gradient[index] = state.gradient[index]
+
+    stage, moving = 0, blocks
+    while moving and stage < 2 * steps:
+        kick = 1 - 2 * _OUTER_KICK if stage % 2 else 2 * _OUTER_KICK if stage else _OUTER_KICK
         for block in range(blocks):
-            logp = swarm.next_height[0, block]
-            if lost[block] < 0 and -logp > energies[block] + 1000:
-                # Running into an edge of the support says nothing against the step size.
-                lost[block] = leap > 0 and logp == -np.inf
-                flying -= 1
-        if not flying:
-            break
-        _kick(swarm, swarm.next_slope, 0.5 if leap == leaps - 1 else 1.0)
-    mean_merit = 0.0
+            size, start, stop = info.step_size[block], starts[block], starts[block + 1]
+            position, gradient = proposal.position[start:stop], proposal.gradient[start:stop]
+            velocity = momentum[start:stop]
+            for index in range(stop - start):
+                velocity[index] += kick * size * gradient[index]
+                position[index] += size / 2 * velocity[index]
+        target.evaluate(data, proposal)
+        for block in range(blocks):
+            stopped = info.is_divergent[block] or info.left_support[block]
+            if not stopped and -proposal.logdensity[block] > info.energy[block] + _DIVERGENCE:
+                # A step that leaves the support at once is too long, like one that diverges.
+                info.left_support[block] = stage > 0 and proposal.logdensity[block] == -np.inf
+                info.is_divergent[block] = not info.left_support[block]
+                moving -= 1
+        stage += 1
+
     for block in range(blocks):
-        error = _kinetic(swarm, block) - swarm.next_height[0, block] - energies[block]
-        chance = np.exp(-max(error, 0.0)) if lost[block] < 0 and not np.isnan(error) else 0.0
-        if rng.random() < chance:
-            for index in range(swarm.starts[block], swarm.starts[block + 1]):
-                swarm.travelled[index] += (swarm.there[index] - swarm.here[index]) ** 2
-            adopt(swarm, block)
-        merit = TARGET_ACCEPTANCE if lost[block] == 1 else chance
-        swarm.accepted[block] += merit
-        mean_merit += merit / blocks
-        diverged = lost[block] == 0 or (lost[block] < 0 and error > _DIVERGENCE)
-        swarm.numbers[2, block] += diverged
-        if care == 1:
-            change = gain * (merit - TARGET_ACCEPTANCE)
-            # Rare blow-ups among good trajectories mark a region that this step cannot enter.
-            if diverged and swarm.counters[ACCEPTANCE] > 0.6:
-                change = -min(10 * gain, 0.4)
-            step = swarm.steps[block] * np.exp(change)
-            swarm.steps[block] = min(step, _MAX_STEP, 2 * swarm.durations[block])
-    swarm.counters[ACCEPTANCE] += 0.2 * (mean_merit - swarm.counters[ACCEPTANCE])
+        error = -proposal.logdensity[block] - info.energy[block]
+        for index in range(starts[block], starts[block + 1]):
+            momentum[index] += _OUTER_KICK * info.step_size[block] * proposal.gradient[index]
+            error += momentum[index] ** 2 / 2
+        if not info.left_support[block] and not error < _DIVERGENCE:
+            info.is_divergent[block] = True
+        stopped = info.is_divergent[block] or info.left_support[block]
+        info.acceptance_rate[block] = 0.0 if stopped else np.exp(-max(error, 0.0))
+        info.is_accepted[block] = rng.random() < info.acceptance_rate[block]
+        if info.is_accepted[block]:
+            state.logdensity[block] = proposal.logdensity[block]
+            for index in range(starts[block], starts[block + 1]):
+                state.position[index] = proposal.position[index]
+                state.gradient[index] = proposal.gradient[index]
+    return stage
+
+
+@kernel
+def adapt_step_sizes(step_sizes: Floats, durations: Floats, info: HMCInfo, gain: float) -> None:
+    """Take one Robbins-Monro step towards the target acceptance (Andrieu and Thoms 2008).
+
+    A gain of 0.25 shrinks a useless step tenfold in ten transitions, and leaves it 10% of noise.
+    """
+    for block in range(len(step_sizes)):
+        # Running into an edge of the support says nothing against the step size.
+        if not info.left_support[block]:
+            change = np.exp(gain * (info.acceptance_rate[block] - TARGET_ACCEPTANCE))
+            step_sizes[block] = min(step_sizes[block] * change, (1 + _JITTER) * durations[block])

@@ -1,80 +1,91 @@
-"""Look far from the swarm: for possible points when it has none, and for better modes."""
+"""Look far from the particles: for possible positions when they have none, and for better modes."""
 
 import numpy as np
 
 from ppbandits.core.arrays import Bools, Floats
 from ppbandits.core.errors import DataError
-from ppbandits.inference.sampling.jumps import GULF
-from ppbandits.inference.sampling.population import Population
-from ppbandits.inference.sampling.swarm import DISCOVERED
+from ppbandits.inference.sampling.sampler import Sampler
+from ppbandits.inference.sampling.transition import IMPLAUSIBLE_GAP
 
+# One candidate in 200 lands in a mode that lies twenty prior widths away and has heavy tails. Early
+# rows are the likeliest to raise one, and the cheapest to read, so a search reads about 200,000.
+_FEWEST_CANDIDATES, _MOST_CANDIDATES, _SEARCHED_ROWS = 256, 2048, 200_000
+# The search for a possible position ends in an error, so it tries harder: up to 48 batches, and
+# fewer as the table grows beyond 1,000 rows.
 _BATCH = 1024
+_MOST_BATCHES, _CHEAP_ROWS = 48, 1000
+_PRIOR_RANGES = 30.0  # the farthest shift: about a hundred of the prior's standard deviations
 
 
-def revive(population: Population) -> bool:
-    """Replace the points that are impossible, or left behind. Return whether there were any."""
-    logps = population.evaluate().logps
-    alive = logps > -np.inf
-    if population.swarm.counters[DISCOVERED]:
-        alive = logps > logps.max(axis=0) - _gulfs(population)
-    if alive.all():
+def replace_implausible(sampler: Sampler, lagging: bool = False) -> bool:
+    """Resample without the impossible particles, and return whether there were any.
+
+    With `lagging`, also drop those that lie far below the best.
+    """
+    logdensities = sampler.refresh().logdensities
+    kept = logdensities > (logdensities.max(axis=0) - _gaps(sampler) if lagging else -np.inf)
+    if kept.all():
         return False
-    if not alive.any(axis=0).all():
-        alive = _find_possible(population, alive)
-    population.swarm.log_weights[:] = np.where(alive, 0, -np.inf)
-    population.resample(population.count)
+    if not kept.any(axis=0).all():
+        kept = _find_possible(sampler, kept)
+    sampler.reweight(np.where(kept, 0, -np.inf))
+    sampler.resample(sampler.count)
     return True
 
 
-def scout(population: Population) -> bool:
-    """Return whether a far better place was found. If so, the swarm now holds points from there."""
-    floors = population.evaluate().logps.max(axis=0) + _gulfs(population)
-    count = min(2 * _BATCH, max(_BATCH // 4, 2_000_000 // (1 + population.table.size)))
-    found = _plant(population, _far_points(population, count), floors).any()
-    if found:
-        population.swarm.log_weights[:] = 0
-        population.swarm.counters[DISCOVERED] = 1
-    return bool(found)
+def search_modes(sampler: Sampler) -> bool:
+    """Return whether a far better place was found. If so, the particles have moved there.
+
+    Data can raise a mode where there was none, and no weight or gradient would show it.
+    """
+    floors = sampler.evaluate().logdensities.max(axis=0) + _gaps(sampler)
+    count = _SEARCHED_ROWS // (1 + sampler.table.size)
+    count = min(max(count, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
+    found = _plant(sampler, _far_positions(sampler, count), floors)
+    if found.any():
+        old = sampler.particles.log_weights
+        sampler.reweight(np.where(found.any(axis=0), np.where(found, 0, -np.inf), old))
+    return bool(found.any())
 
 
-def _gulfs(population: Population) -> Floats:
-    return GULF + np.diff(population.swarm.starts)
+def _gaps(sampler: Sampler) -> Floats:
+    return IMPLAUSIBLE_GAP + np.diff(sampler.settings.density.starts)
 
 
-def _far_points(population: Population, count: int) -> Floats:
-    """Shift points, in all coordinates or in few, by anything up to a hundred prior widths."""
-    swarm, rng = population.swarm, population.stream.generator
-    sizes = np.diff(swarm.starts)
-    shape, near = (count, len(swarm.here)), np.maximum(swarm.spreads, 1e-300)
-    distances = near * (2 + 30 * swarm.spans / near) ** rng.random((count, 1))
+def _far_positions(sampler: Sampler, count: int) -> Floats:
+    """Shift particles, in all coordinates or in about one, by log-uniform distances."""
+    density, rng = sampler.settings.density, sampler.stream.generator
+    sizes, near = np.diff(density.starts), np.maximum(sampler.tuning.spreads, np.finfo(float).tiny)
+    shape, ratios = (count, len(near)), 2 + _PRIOR_RANGES * sampler.settings.prior_ranges / near
+    distances = near * ratios ** rng.random((count, 1))
     changed = rng.random(shape) < np.repeat(1 / sizes, sizes) ** rng.integers(2, size=(count, 1))
-    shifts = changed * distances * rng.uniform(-1.5, 1.5, shape)
-    discrete = population.setup.density.discrete
-    shifts[:, discrete] = shifts[:, discrete].round()
-    return swarm.points[rng.integers(population.count, size=count)] + shifts
+    shifts = changed * distances * rng.standard_normal(shape)
+    shifts[:, density.discrete] = shifts[:, density.discrete].round()
+    return sampler.particles.positions[rng.integers(sampler.count, size=count)] + shifts
 
 
-def _plant(population: Population, candidates: Floats, floors: Floats) -> Bools:
-    """Overwrite points with the candidates that lie above a block's floor, and mark them."""
-    swarm = population.swarm
-    above = population.evaluate(candidates).logps > floors
-    planted = np.zeros(swarm.log_weights.shape, dtype=bool)
+def _plant(sampler: Sampler, candidates: Floats, floors: Floats) -> Bools:
+    """Overwrite particles with the candidates that lie above a block's floor, and mark them."""
+    particles, starts = sampler.particles, sampler.settings.density.starts
+    above = sampler.evaluate(candidates).logdensities > floors
+    planted = np.zeros(particles.log_weights.shape, dtype=bool)
     for block in np.flatnonzero(above.any(axis=0)):
-        columns = slice(swarm.starts[block], swarm.starts[block + 1])
-        found = candidates[above[:, block], columns][: population.count]
-        swarm.points[: len(found), columns], planted[: len(found), block] = found, True
+        columns = slice(starts[block], starts[block + 1])
+        found = candidates[above[:, block], columns][: sampler.count]
+        particles.positions[: len(found), columns], planted[: len(found), block] = found, True
     return planted
 
 
-def _find_possible(population: Population, alive: Bools) -> Bools:
-    for attempt in range(max(2, 48_000 // max(population.table.size, 1000))):
+def _find_possible(sampler: Sampler, possible: Bools) -> Bools:
+    batches = _MOST_BATCHES * _CHEAP_ROWS // max(sampler.table.size, _CHEAP_ROWS)
+    for attempt in range(max(2, batches)):
         if attempt == 1:
-            candidates = population.setup.density.prior_points(population.stream.generator, _BATCH)
+            candidates = sampler.settings.density.prior_points(sampler.stream.generator, _BATCH)
         else:
-            candidates = _far_points(population, _BATCH)
-        alive |= _plant(population, candidates, np.where(alive.any(axis=0), np.inf, -np.inf))
-        if alive.any(axis=0).all():
-            return alive
+            candidates = _far_positions(sampler, _BATCH)
+        possible |= _plant(sampler, candidates, np.where(possible.any(axis=0), np.inf, -np.inf))
+        if possible.any(axis=0).all():
+            return possible
     raise DataError(
         "what was observed is impossible under the model: no value of θ was found that allows it "
         "together with the earlier outcomes. Correct the outcome, or widen the model's support"

@@ -5,15 +5,17 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
 from ppbandits.core.arrays import Floats, Ints
+from ppbandits.jit import call_address
 from ppbandits.model.functions import Variable
 from ppbandits.model.quick_math import keyed_by_source
 
 UNSEEN = -1
-_HEADER = 6
+Packed = tuple[list[Any], list[Any]]  # a table's floats and its integers, in pieces
 
 
 class Factors(NamedTuple):
@@ -29,18 +31,51 @@ class Factors(NamedTuple):
     values: Any  # (factor, width)
     weights: Any  # (factor,)
 
+    @property
+    def size(self) -> int:
+        return len(self.weights)
 
-def pack(statistics: Floats, tables: Sequence[Factors]) -> tuple[Floats, Ints]:
-    """Lay `statistics` and the factors end to end, so that every model's function has one signature."""
-    floats, ints, header = [statistics], [], []
-    at_float, at_int = len(statistics), _HEADER * len(tables)
-    for factors in tables:
-        header += [at_float, at_int, *factors.covariates.shape, *factors.entries.shape]
-        floats += [factors.covariates.ravel(), factors.values.ravel(), factors.weights]
-        ints += [factors.groups, factors.entries.ravel()]
-        at_float += factors.covariates.size + factors.values.size + len(factors.weights)
-        at_int += len(factors.groups) + factors.entries.size
-    return np.concatenate(floats), np.concatenate([np.array(header, dtype=np.int64), *ints])
+    def take(self, chosen: Any) -> Factors:
+        used, groups = np.unique(self.groups[chosen], return_inverse=True)
+        return Factors(self.covariates[used], groups, *(field[chosen] for field in self[2:]))
+
+    def scaled(self, factor: float) -> Factors:
+        return self._replace(weights=self.weights * factor)
+
+    def widened(self, width: int) -> Factors:
+        if self.entries.shape[1] == width:
+            return self
+        padding = (0, 0), (0, width - self.entries.shape[1])
+        entries = np.pad(self.entries, padding, constant_values=UNSEEN)
+        return self._replace(entries=entries, values=np.pad(self.values, padding))
+
+    def packed(self) -> Packed:
+        shapes = self.covariates.shape + self.entries.shape
+        floats = [self.covariates.ravel(), self.values.ravel(), self.weights]
+        return floats, [shapes, self.groups, self.entries.ravel()]
+
+
+def concatenate(parts: Sequence[Factors]) -> Factors:
+    width, shifted, groups = max(part.entries.shape[1] for part in parts), [], 0
+    for part in parts:
+        covariates, own, *rest = part.widened(width)
+        shifted.append((covariates, own + groups if groups else own, *rest))
+        groups += len(covariates)
+    return Factors(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def pack(statistics: Floats, tables: Sequence[Packed]) -> tuple[Floats, Ints]:
+    """Lay `statistics` and the tables end to end, so that every model's function has one signature.
+
+    The integers begin with where each table's floats and integers do.
+    """
+    floats, ints, starts = [statistics], [], []
+    at_float, at_int = len(statistics), 2 * len(tables)
+    for own_floats, own_ints in tables:
+        starts += [at_float, at_int]
+        floats, ints = floats + own_floats, ints + own_ints
+        at_float, at_int = at_float + sum(map(len, own_floats)), at_int + sum(map(len, own_ints))
+    return np.concatenate(floats), np.concatenate([np.array(starts, dtype=np.int64), *ints])
 
 
 def unpack(floats: Variable, ints: Variable, table: int) -> Factors:
@@ -49,9 +84,8 @@ def unpack(floats: Variable, ints: Variable, table: int) -> Factors:
 
 
 def _views(floats: Floats, ints: Ints, table: Any) -> tuple[Any, ...]:
-    at = _HEADER * table.item()
-    start, place, groups, size = ints[at], ints[at + 1], ints[at + 2], ints[at + 3]
-    count, width = ints[at + 4], ints[at + 5]
+    start, at = ints[2 * table.item()], ints[2 * table.item() + 1]
+    groups, size, count, width, place = ints[at], ints[at + 1], ints[at + 2], ints[at + 3], at + 4
     values = start + groups * size
     weights = values + count * width
     return (
@@ -79,3 +113,38 @@ class _Unpack(Op):
 @register_funcify_and_cache_key(_Unpack)
 def _compile_unpack(op: _Unpack, **_: Any) -> tuple[Any, str]:
     return keyed_by_source(_views)
+
+
+def delegate(features: Variable, floats: Variable, ints: Variable, table: int) -> Variable:
+    """Return the log likelihoods that a kernel finds for one of the tables that `pack` laid out.
+
+    The table's first integer is the kernel's address. The kernel returns the log likelihoods, and
+    then the gradient of their total, so only that total can be differentiated.
+    """
+    return _Delegate()(features, floats, ints, pt.constant(np.int64(table)))[0]
+
+
+def _call(features: Floats, floats: Floats, ints: Ints, table: Any) -> tuple[Floats, Floats]:
+    own_floats, own_ints = floats[ints[2 * table.item()] :], ints[ints[2 * table.item() + 1] :]
+    found = call_address(own_ints[0], (np.ascontiguousarray(features), own_floats, own_ints))
+    return found[: len(found) - len(features)], found[len(found) - len(features) :]
+
+
+class _Delegate(Op):
+    __props__ = ()
+    itypes: ClassVar = [pt.dvector, pt.dvector, pt.lvector, pt.lscalar]
+    otypes: ClassVar = [pt.dvector, pt.dvector]
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        raise NotImplementedError("this operation exists only in compiled code")
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[True, False], *[[False, False]] * 3]
+
+    def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Variable]:
+        return [outputs[1], *(DisconnectedType()() for _ in inputs[1:])]
+
+
+@register_funcify_and_cache_key(_Delegate)
+def _compile_delegate(op: _Delegate, **_: Any) -> tuple[Any, str]:
+    return keyed_by_source(_call)

@@ -9,7 +9,8 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.special import LogSumExp
+from pytensor.tensor.special import LogSoftmax, LogSumExp, Softmax, log_softmax, softmax
+from pytensor.tensor.subtensor import Subtensor
 
 from ppbandits.model.analysis.links import ENTRYWISE
 from ppbandits.model.functions import Variable, depends_on
@@ -83,6 +84,10 @@ class Gather:
         if isinstance(op, DimShuffle) and tuple(op.new_order[:axes]) == tuple(range(axes)):
             rest = [axis if axis == "x" else axis - axes + 1 for axis in op.new_order[axes:]]
             return first.dimshuffle(0, *rest)
+        if isinstance(op, Softmax | LogSoftmax) and op.axis in ((-1,), (node.out.ndim - 1,)):
+            return (softmax if isinstance(op, Softmax) else log_softmax)(first, axis=-1)
+        if isinstance(op, Subtensor) and op.idx_list[:axes] == (slice(None),) * axes:
+            return Subtensor((slice(None), *op.idx_list[axes:]))(first, *node.inputs[1:])
         if isinstance(op, CAReduce | LogSumExp):
             reduced = range(node.inputs[0].ndim) if op.axis is None else op.axis
             if all(axis >= axes for axis in reduced):

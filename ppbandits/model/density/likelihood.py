@@ -1,5 +1,6 @@
 """The log likelihood of each of many rows, under each of many values of θ."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,23 +10,23 @@ import pytensor.tensor as pt
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.rows import Rows
 from ppbandits.jit import call_address, kernel
-from ppbandits.model.density.factors import pack, unpack
+from ppbandits.model.density.factors import Factors, pack, unpack
 from ppbandits.model.density.terms import Term
-from ppbandits.model.functions import compile_address, flatten
+from ppbandits.model.functions import Variable, compile_address, flatten
 from ppbandits.model.spec import ModelSpec
 
 
 class RowLikelihood:
     """Compiles on first use. A row is any subset of one round's outcome entries."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: ModelSpec, outcomes: Sequence[Variable] | None = None) -> None:
+        self._spec, self._outcomes = spec, outcomes or spec.outcomes.variables
         self._theta = pt.vector("theta", shape=(spec.theta.size,), dtype="float64")
 
     @cached_property
     def _terms(self) -> list[Term]:
         theta = self._spec.theta.symbolic(self._theta)
-        return [Term(self._spec, outcome, theta) for outcome in self._spec.outcomes.variables]
+        return [Term(self._spec, outcome, theta) for outcome in self._outcomes]
 
     @cached_property
     def _compiled(self) -> tuple[int, Any]:
@@ -43,9 +44,18 @@ class RowLikelihood:
         if len(rows.indices) and self._terms:
             tables, owners = zip(*(term.factors(rows) for term in self._terms), strict=True)
             points = np.array(thetas, dtype=np.float64, order="C")
-            floats, ints = pack(np.empty(0), tables)
-            _add_factors(self._compiled[0], points, floats, ints, np.concatenate(owners), result)
+            self._add(points, tables, np.concatenate(owners), result)
         return result
+
+    def total(self, thetas: Floats, factors: Factors) -> Floats:
+        """Return the weighted log likelihood of a single outcome's factors, under each θ."""
+        each = np.zeros((len(thetas), factors.size))
+        self._add(np.ascontiguousarray(thetas), [factors], np.arange(factors.size), each)
+        return (each * factors.weights).sum(axis=1)
+
+    def _add(self, thetas: Floats, tables: Sequence[Factors], owners: Ints, result: Floats) -> None:
+        floats, ints = pack(np.empty(0), [factors.packed() for factors in tables])
+        _add_factors(self._compiled[0], thetas, floats, ints, owners, result)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The posterior's log density and gradient, compiled once with the data as arguments."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +11,10 @@ from pytensor.gradient import NullTypeGradError
 
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.model.analysis.links import linked_entries
-from ppbandits.model.density.factors import unpack
+from ppbandits.model.density.factors import delegate, unpack
+from ppbandits.model.density.listed import ListedTerm
 from ppbandits.model.density.logp import given, guard_zeros, localise, log_density
+from ppbandits.model.density.predictors import LinearTerm, NotLinear, Predictors
 from ppbandits.model.density.reparameterisation import reparams, values_of
 from ppbandits.model.density.sufficient_statistics import (
     LISTED,
@@ -58,7 +61,7 @@ class Density:
             c.log_scale for c in self._centred
         ]
         self._terms = [Term(spec, outcome, self._values) for outcome in spec.outcomes.variables]
-        self.listed = [term for term in self._terms if summary_of(term) is None]
+        self.listed = [_listed(term) for term in self._terms if summary_of(term) is None]
         self._priors = localise([logp for reparam in self._reparams for logp in reparam.logps])
         self._prior_terms = [self._prior_terms_logp(variable) for variable in spec.prior_terms]
         self._find_blocks()
@@ -144,10 +147,15 @@ class Density:
                 firsts = 1 + term.place.start + self.spec.outcomes.size * np.arange(3)
                 parts = [floats[first : first + len(blocks)] for first in firsts.tolist()]
                 factors.append((summary_logp(term, summary, parts), blocks))
+                continue
+            place = [listed.term.name for listed in self.listed].index(term.name)
+            if isinstance(listed := self.listed[place], LinearTerm):
+                features = listed.predictors.flat_features(self._values)
+                factors.append((delegate(features, floats, ints, place), blocks))
             else:
-                likelihood_factors = unpack(floats, ints, self.listed.index(term))
-                logp = likelihood_factors.weights * term.factor_logp(likelihood_factors)
-                factors.append((logp, pt.constant(blocks)[term.batch_entries(likelihood_factors)]))
+                seen = unpack(floats, ints, place)
+                logp = seen.weights * term.factor_logp(seen)
+                factors.append((logp, pt.constant(blocks)[term.batch_entries(seen)]))
         return factors
 
     def _compile(self) -> None:
@@ -186,6 +194,14 @@ class Density:
         except NullTypeGradError, NotImplementedError:
             self.smooth = False
             return [pt.zeros(point.type.shape) for point in points]
+
+
+def _listed(term: Term) -> LinearTerm | ListedTerm:
+    """Without a context, rows repeat or pool, which is exact or nearly so wherever θ may be."""
+    if term.covariates.size:
+        with contextlib.suppress(NotLinear):
+            return LinearTerm(Predictors(term.spec, term.spec.model[term.name]))
+    return ListedTerm(term)
 
 
 def _parts(flat: Variable, symbols: Sequence[Variable]) -> dict[Variable, Variable]:

@@ -1,4 +1,4 @@
-"""The likelihood of one outcome variable: from rows to factors, and from factors to log densities."""
+"""The likelihood of one outcome variable: from rows to factors, and on to log densities."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.core.rows import Rows
 from ppbandits.model.analysis.links import linked_entries
-from ppbandits.model.density.factors import UNSEEN, Factors
+from ppbandits.model.density.factors import UNSEEN, Factors, concatenate
 from ppbandits.model.density.gather import Gather
 from ppbandits.model.density.logp import given, log_density
 from ppbandits.model.density.marginals import distance_and_volume
@@ -57,8 +57,9 @@ class Term:
         inputs = [data for data in spec.inputs.variables if depends_on([outcome], [data])]
         self.parents = [other for other in spec.outcomes.variables if other in read]
         self.covariates = Layout([*inputs, *self.parents], spec.shapes)
-        self._input_places = spec.inputs.positions([data.name for data in inputs])
+        self.input_places = spec.inputs.positions([data.name for data in inputs])
         self._parent_indices = spec.outcomes.positions([other.name for other in self.parents])
+        self._is_alone = len(spec.outcomes.names) == 1 and not self.multivariate
         self.symbols = stand_ins(self.covariates)
         self.distribution = given(outcome, {**theta, **self.symbols})
         self.value = pt.tensor(self.name, shape=shape, dtype="float64")
@@ -135,7 +136,7 @@ class Term:
         mine = (rows.indices >= self.place.start) & (rows.indices < self.place.stop)
         mine[:known] = False
         owners, entries = row_of[mine], rows.indices[mine] - self.place.start
-        covariates = rows.inputs[:, self._input_places]
+        covariates = rows.inputs[:, self.input_places]
         if self.parents:
             covariates = np.hstack([covariates, self._parent_values(rows, row_of, owners, entries)])
         if self.multivariate:
@@ -143,6 +144,21 @@ class Term:
         else:
             entries, values = entries[:, None], rows.values[mine, None]
         return Factors(covariates, owners, entries, values, rows.weights[owners]), owners
+
+    def factors_of_row(
+        self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
+    ) -> Factors:
+        """Return what one row adds, if its first `known` entries were added before."""
+        if self._is_alone and not known:
+            groups, covariates = np.zeros(len(indices), np.int64), inputs[self.input_places][None]
+            return Factors(
+                covariates, groups, indices[:, None], values[:, None], groups + float(weight)
+            )
+        row = Rows(np.array([0, len(indices)]), indices, values, inputs[None], np.array([weight]))
+        if not (self.multivariate and known):
+            return self.factors(row, known)[0]
+        part = Rows(np.array([0, known]), indices[:known], values[:known], row.inputs, -row.weights)
+        return concatenate([self.factors(row)[0], self.factors(part)[0]])
 
     def _vectors(self, owners: Ints, entries: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
         """Put the entries that were drawn together side by side."""

@@ -10,6 +10,7 @@ import pymc as pm
 from scipy import integrate, stats
 
 import ppbandits as ppb
+from ppbandits.inference.sampling.settings import CHAIN_COUNT
 
 ARMS = 6
 NOISE = 0.5
@@ -79,7 +80,7 @@ def frequencies(engine, choices):
     exact = best_probabilities()
     standard = (played - exact) / np.sqrt(exact * (1 - exact))
     found = {f"arm {arm}": z for arm, z in enumerate(standard.sum(axis=0) / np.sqrt(choices))}
-    for lag in 1, 2, 16:
+    for lag in 1, 2, CHAIN_COUNT:
         found[f"lag {lag}"] = standard[lag:, 0] @ standard[:-lag, 0] / np.sqrt(choices)
     return found
 

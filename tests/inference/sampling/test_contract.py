@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from tests.sampled import contract
 
 from ppbandits.inference.protocol import Plan
-from ppbandits.inference.sampling import engine as sampled_engine
-from ppbandits.inference.sampling.visits import FITS, visit
-from tests.inference.sampling import contract
+from ppbandits.inference.sampling.engine import SampledEngine
 
 CHECKS = {
     "calibration": (lambda engine: contract.calibration(engine, runs=100), 3.5),
@@ -27,32 +26,28 @@ def test_the_rare_action_is_rare():
     assert 0.0005 < contract.best_probabilities()[-1] < 0.002
 
 
-class Lazy(sampled_engine.SampledEngine):
+class Lazy(SampledEngine):
     """One short step of one chain each round, and no diagnostics. Its moves are still valid."""
 
-    def draw_many(self, count):
-        population = self._population
-        swarm, table = population.swarm, population.table
-        rows = np.zeros((count, len(swarm.steps)), dtype=np.int64)
-        thetas, trace = np.empty((count, self._size)), np.empty((0, 0))
-        population.repeats, swarm.steps[:] = 1, 0.1
-        population.refresh()
-        visit(swarm, table.floats, table.ints, population.stream, rows, 0, 0.0, thetas, trace)
-        return thetas
+    def _draw_into(self, theta):
+        self.sampler.move(self._chosen, 1, 0.0, self.trace, 0, theta)
+
+    def _follow(self, table):
+        self.sampler.table = table
+        return True
 
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_lazy_sampler_breaks_it(check, monkeypatch):
     def lazy_plan(honest):
         def start(stream):
-            population = honest.start(stream)._population
-            short = np.full_like(population.swarm.durations, 0.05)
-            population.rebuild(population.tuning._replace(durations=short))
-            return Lazy(population)
+            sampler = honest.start(stream).sampler
+            short = np.full_like(sampler.tuning.durations, 0.05)
+            sampler.retune(sampler.tuning._replace(durations=short))
+            return Lazy(sampler)
 
         return Plan(honest.name, honest.reason, start)
 
-    monkeypatch.setattr(sampled_engine, "follow", lambda *_: FITS)
     for problem in contract.gaussian(), contract.bernoulli():
         monkeypatch.setitem(problem._plans, "mcmc", lazy_plan(problem.plan("mcmc")))
     run, limit = CHECKS[check]

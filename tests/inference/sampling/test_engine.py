@@ -104,7 +104,7 @@ def test_an_engine_that_is_never_drawn_from_keeps_up(name):
 def test_equal_rows_do_not_pile_up():
     engine = coupled("mcmc").start(Stream.seeded(0))
     feed(engine, rows_of(*({round_ % 3: round_ % 2} for round_ in range(500))))
-    assert engine._population.table.size < 16
+    assert engine.sampler.table.size < 16
 
 
 @ENGINES

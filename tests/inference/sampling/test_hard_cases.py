@@ -49,7 +49,7 @@ def test_independent_entries_are_kept_apart():
     _, rows, expected = build("hundred_spikes_and_slabs")
     engine = plan_for("hundred_spikes_and_slabs", "smc").start(Stream.seeded(0))
     engine.update_rows(rows)
-    assert len(engine._population.swarm.steps) == 100
+    assert len(engine.sampler.tuning.step_sizes) == 100
     assert max(errors(engine.draw_many(DRAWS), expected)) < TOLERANCE
 
 
@@ -73,10 +73,10 @@ def test_auto_says_what_it_chose(name, engine, cause):
 @pytest.mark.parametrize("engine", ["smc", "mcmc"])
 def test_what_the_whole_prior_rules_out_is_refused(engine):
     started = plan_for("impossible_for_every_particle", engine).start(Stream.seeded(0))
-    before = started.state()
+    before = started.sampler.table
     with pytest.raises(DataError, match="impossible under the model"):
         feed(started, repeated([-1]))
-    assert np.array_equal(started.state()["weights_0"], before["weights_0"])
+    assert started.sampler.table is before
     assert np.isfinite(started.draw()).all()
 
 
@@ -90,7 +90,7 @@ def test_an_improper_prior_is_refused():
 
 
 def test_a_posterior_beyond_the_sampler_is_an_error(monkeypatch):
-    monkeypatch.setattr("ppbandits.inference.sampling.settling._BUDGET", 1e6)
+    monkeypatch.setattr("ppbandits.engines.sampled.work.BUDGET", 1e6)
     with pm.Model() as model:
         x = pm.Normal("x", shape=12)
         pm.Normal("y", pm.math.sin(40 * x * x[::-1]).sum() + x[0], 1e-4)

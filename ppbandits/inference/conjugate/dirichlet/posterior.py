@@ -12,7 +12,7 @@ from ppbandits.jit.table import Table
 class Simplexes(Struct):
     """Simplex `s` is `theta[starts[s]:starts[s + 1]]`.
 
-    The table has one column: the entry of θ (-1: none) behind each category of each entry. An entry's
+    The table's one column is the entry of θ (-1: none) behind each outcome's categories. An entry's
     categories begin at row `first[index]`. A Multinomial's entry is one category, and is `counted`.
     """
 

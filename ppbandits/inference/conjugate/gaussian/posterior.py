@@ -25,7 +25,7 @@ _WORTH_CONDENSING = 10_000_000  # multiplications
 class Noise(Struct):
     """The outcomes' covariance, in blocks along the diagonal; a Normal's entry is its own block.
 
-    Outcome entries `i` and `j` are in one block if they have the same `first` entry. Their covariance is
+    Outcome entries `i` and `j` are in one block if they have the same `first`. Their covariance is
     then row `start[i] + j - first[i]` of the table. `group` is the precision that scales an entry.
     """
 

@@ -76,7 +76,7 @@ def recognise(spec: ModelSpec) -> Match | None:
     kinds, priors = zip(*(read_prior(spec, v) for v in spec.theta.variables), strict=True)
     if len(set(kinds)) > 1:
         raise NotConjugate(f"one outcome mixes the priors {describe(spec.theta.variables)}")
-    rows = [_rows(spec, outcome, kinds[0]) for outcome in spec.outcomes.variables]
+    rows = [pairing_rows(spec, outcome, kinds[0]) for outcome in spec.outcomes.variables]
     prior = np.concatenate(priors)
 
     def build() -> Scalars:
@@ -86,7 +86,7 @@ def recognise(spec: ModelSpec) -> Match | None:
     return Match(("Beta", "Gamma", "inverse-gamma")[kinds[0]], build)
 
 
-def _rows(spec: ModelSpec, outcome: Variable, kind: int) -> Variable:
+def pairing_rows(spec: ModelSpec, outcome: Variable, kind: int) -> Variable:
     pairing = LIKELIHOODS.get(type(outcome.owner.op))
     if pairing is None or pairing.beta != (kind == BETA):
         raise unpaired(outcome, spec)

@@ -1,0 +1,175 @@
+"""Take new rows into a regression's Gaussian, each as the site that fits it best on arrival."""
+
+import numpy as np
+
+from ppbandits.core.arrays import Floats, Ints
+from ppbandits.inference.glm.site import best_site
+from ppbandits.inference.glm.state import FIRST_REFIT, Posterior
+from ppbandits.inference.reductions.archive import GROWTH
+from ppbandits.inference.reductions.linear_rows import fill_rows
+from ppbandits.inference.reductions.sites import LEAST_SD, drift_limit
+from ppbandits.jit import VectorFunction, kernel
+
+DONE, REFIT, NO_ROOM = range(3)
+# Rows of a log share a root until they have added this much to a precision of 1.
+_MAX_UNFACTORISED = 0.25
+# No row's own predictor may move further than this, in sds squared, between refits. A quarter more
+# rows move it by half an sd.
+_MAX_DRIFT = 4.0
+_MAX_RISK = 0.5  # a row that is further from Gaussian spoils its block's other sites
+_LEAST_SHARE = 1e-12  # of a precision, that rounding may leave when one row's is taken out
+
+
+@kernel
+def propagate(
+    posterior: Posterior, function: int, row: int, work: Floats
+) -> tuple[float, float, float]:
+    """Fit a row's site anew. Return its predictor's mean and variance then, and its risk."""
+    data, gaussian, behind = (
+        posterior.observations,
+        posterior.gaussian,
+        posterior.schedule.unfactorised,
+    )
+    width, block, numbers, site = data.ends[1], data.blocks[row], data.numbers[row], data.sites[row]
+    columns, coefficients = data.places[row][:width], numbers[:width]
+    offset, weight = numbers[width], numbers[-1] * data.scale[0]
+    if behind[block] > _MAX_UNFACTORISED:
+        gaussian.factorise(block)
+        behind[block] = 0
+    mean, variance = gaussian.moments(block, columns, coefficients, work)
+    variance = max(variance, (LEAST_SD * (1 + abs(mean + offset))) ** 2)
+    spread = variance / max(1 - weight * site[1] * variance, _LEAST_SHARE)
+    cavity = offset + mean - spread * weight * (site[0] - site[1] * mean), spread
+    constants = numbers[width + 1 : -1]
+    slope, curvature, risk = best_site(function, constants, weight, cavity, offset + mean, variance)
+    slope -= curvature * offset
+    tilt, bend = weight * (slope - site[0]), weight * (curvature - site[1])
+    gaussian.add(columns, coefficients, tilt, bend)
+    site[0], site[1], pull = slope, curvature, tilt - bend * mean
+    behind[block] += variance * (abs(bend) + pull**2) + 1e-300
+    variance /= max(1 + bend * variance, _LEAST_SHARE)
+    return mean + pull * variance, variance, risk
+
+
+@kernel
+def block_of_row(posterior: Posterior, row: int) -> int:
+    """Return the block that a row reads, -1 if it reads none, and -2 if it leaves the envelope."""
+    data, first = posterior.observations, posterior.gaussian.first
+    least, reach = len(first), 0
+    for at in range(data.ends[1]):
+        if data.numbers[row, at] != 0:
+            column = data.places[row, at]
+            least, reach = min(least, column), max(reach, first[column])
+    return -1 if least == len(first) else posterior.block_of[least] if reach <= least else -2
+
+
+@kernel
+def absorb(posterior: Posterior, function: int, stop: int) -> int:
+    """Take in the rows that have been written up to `stop`, with their weights not yet scaled."""
+    data, schedule, diagnostics = posterior.observations, posterior.schedule, posterior.diagnostics
+    width, verdict, work = data.ends[1], DONE, np.zeros(len(posterior.block_of))
+    for row in range(data.count[0], stop):
+        reads, weight = block_of_row(posterior, row), data.numbers[row, -1]
+        block = data.blocks[row] = max(reads, 0)
+        data.sites[row, 0], data.sites[row, 1], data.numbers[row, -1] = 0, 0, weight / data.scale[0]
+        gap, variance, risk = propagate(posterior, function, row, work)
+        if reads < 0:
+            continue
+        if not weight * risk <= schedule.thresholds[data.places[row, width]]:
+            data.live[data.live_count[0]] = row
+            data.live_count[0] += 1
+            diagnostics.live_rows[block] += 1
+            diagnostics.risk[block] += min(weight * risk, 1.0) ** 2
+        schedule.weight[block] += weight
+        posterior.settings.warm_up[block] = max(posterior.settings.warm_up[block], 0.0)
+        for at in range(width):
+            gap -= data.numbers[row, at] * schedule.reference[data.places[row, at]]
+        error = schedule.errors[block]
+        drifted = error and gap**2 * max(error, 0.25) > _MAX_DRIFT * variance
+        if drifted or weight * risk > _MAX_RISK:
+            schedule.due[block] = 0
+        if schedule.weight[block] >= schedule.due[block]:
+            verdict = REFIT
+    data.count[0] = stop
+    return verdict
+
+
+@kernel
+def observe(
+    posterior: Posterior, function: int, design: VectorFunction, ranks: Ints, input_places: Ints,
+    indices: Ints, values: Floats, inputs: Floats, weight: float,
+) -> int:  # fmt: skip
+    """Take in one round. Return `NO_ROOM`, with nothing changed, if the arrays must grow first."""
+    data, count = posterior.observations, len(indices)
+    start, stop = data.count[0], data.count[0] + count
+    if stop > len(data.numbers):
+        return NO_ROOM
+    covariates, weights = np.empty((1, len(input_places))), np.full(count, weight)
+    for at in range(len(input_places)):
+        covariates[0, at] = inputs[input_places[at]]
+    factors = (
+        covariates,
+        np.zeros(count, np.int64),
+        indices.reshape((count, 1)),
+        values.reshape((count, 1)),
+    )
+    room = data.numbers[start:stop], data.places[start:stop]
+    if not fill_rows(design, *factors, weights, data.ends, *room, np.zeros(1, np.int64)):
+        return NO_ROOM
+    for row in range(start, stop):
+        for at in range(data.ends[1]):
+            data.places[row, at] = ranks[data.places[row, at]]
+        if block_of_row(posterior, row) == -2:
+            return NO_ROOM
+    verdict = absorb(posterior, function, stop)
+    for row in range(start, stop):
+        verdict = max(verdict, catch_up(posterior, data.blocks[row]))
+    return verdict
+
+
+@kernel
+def catch_up(posterior: Posterior, block: int) -> int:
+    """Bring a block's root up to date, and say whether its mean has drifted too far."""
+    gaussian, schedule = posterior.gaussian, posterior.schedule
+    if schedule.unfactorised[block]:
+        gaussian.factorise(block)
+        schedule.unfactorised[block] = 0
+    if schedule.errors[block]:
+        size = gaussian.starts[block + 1] - gaussian.starts[block]
+        limit = drift_limit(schedule.errors[block], size)
+        # Forgetting widens the posterior beyond where the sites were measured.
+        widened = schedule.age[block] < 1 / (1 + GROWTH) ** 2
+        if widened or gaussian.squared_distance(block, schedule.reference) > limit:
+            schedule.due[block] = 0
+    return REFIT if schedule.weight[block] >= schedule.due[block] else DONE
+
+
+@kernel
+def forget(posterior: Posterior, factor: float) -> int:
+    """Multiply every row's weight by `factor`, which may be 1 to bring all roots up to date."""
+    schedule, verdict = posterior.schedule, DONE
+    posterior.observations.scale[0] *= factor
+    for block in range(len(schedule.age)):
+        if factor != 1:
+            posterior.gaussian.fade(block, factor)
+            posterior.diagnostics.risk[block] *= factor**2
+            posterior.settings.warm_up[block] = max(posterior.settings.warm_up[block], 0.0)
+            schedule.unfactorised[block], schedule.age[block] = 1, schedule.age[block] * factor
+            # Faded rows cost as much as any until they are folded, so new rows keep their count.
+            schedule.due[block] = max(
+                schedule.due[block] * factor, min(schedule.due[block], FIRST_REFIT)
+            )
+        verdict = max(verdict, catch_up(posterior, block))
+    return verdict
+
+
+@kernel
+def add_sites(posterior: Posterior) -> None:
+    """Put every row's site into a Gaussian that has none."""
+    data, width = posterior.observations, posterior.observations.ends[1]
+    for row in range(data.count[0]):
+        weight, site = data.numbers[row, -1] * data.scale[0], data.sites[row]
+        columns, coefficients = data.places[row][:width], data.numbers[row][:width]
+        posterior.gaussian.add(columns, coefficients, weight * site[0], weight * site[1])
+    for block in range(len(posterior.schedule.due)):
+        posterior.gaussian.factorise(block)
