@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ppbandits.actions.edges import GraphSet
+from ppbandits.actions.graphs.edges import GraphSet
 from ppbandits.agent.agent import Agent
 from ppbandits.core.errors import BanditError
 from ppbandits.problem.inputs import context_dict

@@ -37,11 +37,6 @@ class ComponentSolver(Solver):
         """Raise `ActionError` unless `choice` is an action of this set."""
         require_distinct_and_open(self.labels, choice, constraints)
 
-    def open_components(self, constraints: Constraints) -> Ints:
-        if constraints.available is None:
-            return np.arange(len(self.labels))
-        return np.flatnonzero(constraints.available)
-
     def close(self, scores: Floats, constraints: Constraints) -> Floats:
         """Return the scores as kernels take them, with an infinite cost where not available."""
         scores = np.ascontiguousarray(scores, FLOAT)

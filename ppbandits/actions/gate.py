@@ -1,12 +1,14 @@
 """The check that an action passes unless it comes straight from one of our own oracles."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ppbandits.actions.components import require_distinct_and_open
 from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import FLOAT, INT, Floats
 from ppbandits.core.errors import ActionError, BanditError
 from ppbandits.core.frozen import frozen
@@ -31,7 +33,7 @@ def admit(solver: Solver, choice: Any, constraints: Constraints, source: str) ->
 def as_choice(solver: Solver, choice: Any, constraints: Constraints) -> Choice:
     """Check what holds for every set, and what compiled code relies on."""
     choice = _numbers(solver, choice, 1, lowest=0)
-    chosen = np.flatnonzero(choice) if solver.points else choice
+    chosen = np.flatnonzero(choice) if solver.structure.points else choice
     require_distinct_and_open(solver.labels, chosen, constraints)
     if len(choice) > solver.width:
         raise ActionError(f"an action has at most {solver.width} components, not {len(choice)}")
@@ -40,13 +42,13 @@ def as_choice(solver: Solver, choice: Any, constraints: Constraints) -> Choice:
 
 def as_rows(solver: Solver, choices: Any) -> Any:
     """Return choices as `Solver.solve_many` would. They need not be actions of the set."""
-    if isinstance(choices, list | tuple) and not solver.points:
+    if isinstance(choices, list | tuple) and not solver.structure.points:
         listed = [_numbers(solver, choice, 1, lowest=-1) for choice in choices]
         choices = np.full((len(listed), max(map(len, listed), default=0)), -1)
         for row, choice in zip(choices, listed, strict=True):
             row[: len(choice)] = choice
     rows = _numbers(solver, choices, 2, lowest=-1)
-    if not solver.points:
+    if not solver.structure.points:
         if (rows[:, solver.width :] >= 0).any():
             raise ActionError(f"an action has at most {solver.width} components")
         ordered = np.sort(rows, axis=1)
@@ -61,8 +63,8 @@ def _numbers(solver: Solver, given: Any, rank: int, lowest: int) -> Any:
         array = np.array(given, ndmin=1, order="C")
     except TypeError, ValueError:
         array = np.array(None)
-    fits = array.ndim == rank and array.dtype.kind in ("biuf" if solver.points else "iuf")
-    if solver.points:
+    fits = array.ndim == rank and array.dtype.kind in ("biuf" if solver.structure.points else "iuf")
+    if solver.structure.points:
         if fits and array.shape[-1] == size and np.isfinite(array).all():
             return array.astype(FLOAT, copy=False)
         wanted = f"a point of {size} finite numbers"
@@ -82,17 +84,13 @@ def guarded(solver: Any) -> Solver:
 class GuardedSolver(Solver):
     """A user's solver, whose every answer is checked. Compiled code cannot, so it has no kernel."""
 
-    _COPIED = (
-        "labels", "minimize", "width", "points", "fractional", "span", "single", "ordered",
-        "context_names", "resolution", "ranks", "needs_nonnegative", "reads_any_context",
-    )  # fmt: skip
-
     def __init__(self, own: Solver) -> None:
         self.own, self._source = own, type(own).__name__
-        for name in self._COPIED:
+        for name in "labels", "minimize", "width":
             if not hasattr(own, name):
                 raise ActionError(f"{self._source} must set the attribute {name!r}")
             setattr(self, name, getattr(own, name))
+        self.structure = replace(own.structure, kind=Kind.GENERAL, compiled=False, radius=None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "own"), name)
@@ -119,7 +117,7 @@ class GuardedSolver(Solver):
         rows = as_rows(self, answers)[:, : self.width]
         rows = np.pad(rows, ((0, 0), (0, self.width - rows.shape[1])), constant_values=-1)
         for row in np.unique(rows, axis=0):
-            admit(self, row if self.points else row[row >= 0], constraints, self._source)
+            admit(self, row if self.structure.points else row[row >= 0], constraints, self._source)
         return rows
 
     def parse(self, action: Any, constraints: Constraints = USUAL) -> Choice:

@@ -11,6 +11,7 @@ import numpy as np
 from ppbandits.actions.components import ComponentSolver, members
 from ppbandits.actions.noise import with_noise
 from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -36,8 +37,6 @@ class Oracle(ActionSet):
 
 
 class OracleSolver(ComponentSolver):
-    ordered = True
-
     def __init__(self, function: Callable[..., Any], labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize, len(labels))
         self._function = function
@@ -45,7 +44,9 @@ class OracleSolver(ComponentSolver):
             self._extras = {"context", "available"} & set(inspect.signature(function).parameters)
         except ValueError:  # Some built-in functions have no signature.
             self._extras = set()
-        self.reads_any_context = "context" in self._extras
+        self.structure = Structure(
+            Kind.BLACK_BOX, ordered=True, reads_any_context="context" in self._extras
+        )
 
     def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
         answers = []

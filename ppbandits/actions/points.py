@@ -11,6 +11,7 @@ import numpy as np
 
 from ppbandits.actions.components import fingerprint, members
 from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -21,9 +22,6 @@ SLACK = 1e-6
 
 
 class PointSolver(Solver):
-    points = True
-    fractional = True
-
     def __init__(self, labels: Labels, minimize: bool) -> None:
         self.labels, self.minimize, self.width = labels, minimize, len(labels)
         self.sign = 1.0 if minimize else -1.0
@@ -78,12 +76,17 @@ class Ball(ActionSet):
 
 
 class BallSolver(PointSolver):
-    span = -np.inf, np.inf
-
     def __init__(self, ball: Ball, labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize)
         self.radius = float(ball.radius)
-        self.resolution = float(ball.resolution or self.radius / 10)
+        self.structure = Structure(
+            Kind.BALL,
+            points=True,
+            fractional=True,
+            span=(-np.inf, np.inf),
+            radius=self.radius,
+            resolution=float(ball.resolution or self.radius / 10),
+        )
 
     def solve_many(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Any:
         usable = True if constraints.available is None else constraints.available

@@ -15,6 +15,7 @@ from ppbandits.actions.noise import with_noise
 from ppbandits.actions.points import SLACK, PointSolver
 from ppbandits.actions.polytope import Polytope
 from ppbandits.actions.protocol import USUAL, ActionSet, Constraints, Solver
+from ppbandits.actions.structure import Structure
 from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -86,8 +87,11 @@ class ProgramSolver(PointSolver):
     def __init__(self, polytope: Polytope, labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize)
         self._polytope = polytope
-        self.span = polytope.lower.min(initial=0), polytope.upper.max(initial=1)
-        self.fractional = not np.isin(polytope.integrality, (1, 3)).all()
+        self.structure = Structure(
+            points=True,
+            fractional=not np.isin(polytope.integrality, (1, 3)).all(),
+            span=(polytope.lower.min(initial=0), polytope.upper.max(initial=1)),
+        )
 
     @cached_property
     def _all_points(self) -> Floats | None:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ppbandits.core.arrays import Bools, Floats
+from ppbandits.actions.structure import Structure
+from ppbandits.core.arrays import Bools, Floats, Ints
 from ppbandits.core.frozen import NOTHING
 from ppbandits.core.labels import Labels
 from ppbandits.jit import Stream
@@ -16,15 +18,15 @@ from ppbandits.jit import Stream
 Choice = Any
 
 
-@dataclass(frozen=True)
-class Constraints:
+class Constraints(NamedTuple):
     """What limits the actions in one round."""
 
-    context: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    context: Mapping[str, Any] = NOTHING
     available: Bools | None = None
 
 
 USUAL = Constraints()
+_BUILT_IN_ONLY = "kind", "compiled", "radius"  # code that reads these relies on our own solvers
 
 
 class Solver(ABC):
@@ -32,17 +34,8 @@ class Solver(ABC):
 
     Attributes
     ----------
-    points
-        Whether a choice is a point, worth its dot product with the scores. Otherwise it lists
-        components, and is worth the sum of their scores.
-    single
-        Whether an action is one bare label.
-    ordered
-        Whether the order of a choice means something, as in a ranking or a route.
     width
         The most components that a choice can hold, or the length of a point.
-    context_names
-        The entries that the set itself needs from each round's context.
     kernel
         In a built-in set, optionally a struct whose `solve(scores, stream, out) -> count` writes
         the best choice under the usual constraints into `out`, so `simulate` can be compiled.
@@ -52,17 +45,18 @@ class Solver(ABC):
     labels: Labels
     minimize: bool
     width: int
-    points = False
-    fractional = False  # a point's entries need not be whole numbers
-    span = 0.0, 1.0  # a range that holds 0, 1 and every entry of a point
-    single = False
-    ordered = False
-    context_names: tuple[str, ...] = ()
     kernel: Any = None
-    resolution: float | None = None  # the grid to which A* is rounded, if optima never repeat
-    ranks = False  # only the order of the scores decides the answer
-    needs_nonnegative = False  # a negative cost can leave the problem with no answer
-    reads_any_context = False  # the context may hold entries that the model does not name
+
+    @cached_property
+    def structure(self) -> Structure:
+        """A subclass may set any field as an attribute of its own, such as `ordered = True`."""
+        stated = (own.name for own in fields(Structure) if own.name not in _BUILT_IN_ONLY)
+        return Structure(**{name: getattr(self, name) for name in stated if hasattr(self, name)})
+
+    def open_components(self, constraints: Constraints) -> Ints:
+        if constraints.available is None:
+            return np.arange(len(self.labels))
+        return np.flatnonzero(constraints.available)
 
     @abstractmethod
     def solve(self, scores: Floats, stream: Stream, constraints: Constraints = USUAL) -> Choice:
@@ -73,7 +67,7 @@ class Solver(ABC):
 
         Equal actions give equal rows.
         """
-        choices = np.full((len(scores), self.width), -1.0 if self.points else -1)
+        choices = np.full((len(scores), self.width), -1.0 if self.structure.points else -1)
         for row, draw in zip(choices, scores, strict=True):
             choice = self.solve(draw, stream, constraints)
             row[: len(choice)] = choice
@@ -90,6 +84,16 @@ class Solver(ABC):
     def check(self, choice: Choice, constraints: Constraints) -> None:
         """Raise `ActionError` unless a well-formed `choice` is an open action of this set."""
         self.parse(self.name(choice), constraints)
+
+    def arrange(
+        self, components: list[int], constraints: Constraints, in_order: bool
+    ) -> tuple[list[int], Constraints]:
+        """Put a logged action in the set's order, and supply the context that it implies."""
+        return components, constraints
+
+    def check_part(self, components: list[int]) -> None:
+        """Raise `ActionError` if plainly no action holds all of `components`."""
+        return
 
     def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
         """Return every action as a row, like `solve_many`. None if that passes `limit` rows."""

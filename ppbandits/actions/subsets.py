@@ -9,6 +9,7 @@ import numpy as np
 from ppbandits.actions.components import KernelSolver, members, stable_text
 from ppbandits.actions.ordering import ROUNDING, cheapest
 from ppbandits.actions.protocol import USUAL, ActionSet, Constraints, Solver
+from ppbandits.actions.structure import Structure
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -85,10 +86,9 @@ class BestListed(Struct):
 
 
 class SubsetsSolver(KernelSolver):
-    ordered = True
-
     def __init__(self, subsets: Sequence[tuple[Any, ...]], labels: Labels, minimize: bool) -> None:
         super().__init__(labels, minimize, max(map(len, subsets)))
+        self.structure = Structure(compiled=True, ordered=True)
         self._choices = list(dict.fromkeys(tuple(map(labels.find, subset)) for subset in subsets))
         for choice in self._choices:
             super().check(np.array(choice, np.int64), USUAL)

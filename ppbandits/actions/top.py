@@ -10,6 +10,7 @@ from scipy.special import gammaln, logsumexp
 from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.ordering import ROUNDING, cheapest, heap_replace, sort_by_cost
 from ppbandits.actions.protocol import USUAL, ActionSet, Choice, Constraints, Solver
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.checks import require_count
 from ppbandits.core.errors import ActionError
@@ -36,7 +37,7 @@ class TopM(ActionSet):
         require_count("m", self.m, ActionError)
 
     def bind(self, labels: Labels, minimize: bool) -> Solver:
-        return TopSolver(labels, minimize, int(self.m), bool(self.at_most))
+        return TopSolver(labels, minimize, int(self.m), at_most=bool(self.at_most))
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Ranking(ActionSet):
         require_count("m", self.m, ActionError)
 
     def bind(self, labels: Labels, minimize: bool) -> Solver:
-        return RankingSolver(labels, minimize, int(self.m))
+        return RankingSolver(labels, minimize, int(self.m), ordered=True)
 
 
 @struct
@@ -120,19 +121,17 @@ class BestOrder(Struct):
 
 
 class TopSolver(KernelSolver):
-    ranks = True
-
-    def __init__(self, labels: Labels, minimize: bool, m: int, at_most: bool = False) -> None:
+    def __init__(self, labels: Labels, minimize: bool, m: int, **shape: Any) -> None:
         super().__init__(labels, minimize, min(m, len(labels)))
-        self.at_most = at_most
-        if m > len(labels) and not at_most:
+        self.structure = Structure(Kind.TOP, compiled=True, ranks=True, **shape)
+        if m > len(labels) and not self.structure.at_most:
             raise ActionError(
                 f"an action takes {m} components, but the model has only {len(labels)}; lower m"
             )
         self.kernel = self._build_kernel()
 
     def _build_kernel(self) -> Any:
-        return BestSet(self.sign, 0.0 if self.at_most else np.inf, np.zeros(self.width))
+        return BestSet(self.sign, 0.0 if self.structure.at_most else np.inf, np.zeros(self.width))
 
     def kernel_for(self, constraints: Constraints) -> Any:
         if constraints.available is not None:
@@ -141,8 +140,12 @@ class TopSolver(KernelSolver):
 
     def _count_open(self, constraints: Constraints) -> int:
         count = len(self.open_components(constraints))
-        if count < self.width and not self.at_most:
-            remedy = "" if self.single or self.ordered else ", or use TopM(m, at_most=True)"
+        if count < self.width and not self.structure.at_most:
+            remedy = (
+                ""
+                if self.structure.single or self.structure.ordered
+                else ", or use TopM(m, at_most=True)"
+            )
             raise ActionError(
                 f"an action takes {self.width} of the components, but {count} are available; "
                 f"make more available{remedy}"
@@ -152,36 +155,34 @@ class TopSolver(KernelSolver):
     def check(self, choice: Ints, constraints: Constraints) -> None:
         super().check(choice, constraints)
         if len(choice) not in self._sizes():
-            most = "at most " if self.at_most else ""
+            most = "at most " if self.structure.at_most else ""
             raise ActionError(f"an action has {most}{self.width} components, not {len(choice)}")
 
     def _sizes(self) -> range:
-        return range(0 if self.at_most else self.width, self.width + 1)
+        return range(0 if self.structure.at_most else self.width, self.width + 1)
 
     def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
         if self.log_count(constraints) > np.log(limit + 1):
             return None
         pool = self.open_components(constraints).tolist()
-        arrange = permutations if self.ordered else combinations
+        arrange = permutations if self.structure.ordered else combinations
         return self.rows(chain.from_iterable(arrange(pool, size) for size in self._sizes()), limit)
 
     def log_count(self, constraints: Constraints = USUAL) -> float:
         count = self._count_open(constraints)
         sizes = np.array(self._sizes()[: count + 1])
-        orders = 0.0 if self.ordered else gammaln(sizes + 1)
+        orders = 0.0 if self.structure.ordered else gammaln(sizes + 1)
         return float(logsumexp(gammaln(count + 1) - gammaln(count - sizes + 1) - orders))
 
     def describe(self) -> str:
-        most = "at most " if self.at_most else ""
+        most = "at most " if self.structure.at_most else ""
         return f"{most}the top {self.width:,} of {len(self.labels):,} components"
 
     def identity(self) -> str:
-        return self.fingerprint("top", self.width, self.at_most)
+        return self.fingerprint("top", self.width, self.structure.at_most)
 
 
 class RankingSolver(TopSolver):
-    ordered = True
-
     def _build_kernel(self) -> Any:
         return BestOrder(super()._build_kernel())
 
@@ -193,10 +194,8 @@ class RankingSolver(TopSolver):
 
 
 class ArmsSolver(TopSolver):
-    single = True
-
     def __init__(self, labels: Labels, minimize: bool) -> None:
-        super().__init__(labels, minimize, 1)
+        super().__init__(labels, minimize, 1, single=True)
 
     def _build_kernel(self) -> Any:
         return BestOne(self.sign)

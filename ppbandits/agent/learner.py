@@ -13,6 +13,11 @@ from ppbandits.information.belief import Belief, CheckedBelief
 from ppbandits.jit import Stream
 from ppbandits.policies.gate import ask, ask_with_propensities
 from ppbandits.policies.protocol import Pick, Policy, own_copy
+from ppbandits.policies.sample_means import (
+    SampleMeans,
+    add_rows,
+    require_totals_suffice,
+)
 from ppbandits.problem.decision import (
     NO_INDICES,
     NO_VALUES,
@@ -26,12 +31,7 @@ from ppbandits.problem.decision import (
 )
 from ppbandits.problem.inputs import RoundContext
 from ppbandits.problem.problem import Problem
-from ppbandits.problem.sample_means import (
-    SampleMeans,
-    add_rows,
-    realised_scores,
-    require_totals_suffice,
-)
+from ppbandits.problem.realised import realised_scores
 
 
 class Learner:

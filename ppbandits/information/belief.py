@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppbandits.actions import gate
-from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.protocol import Choice
 from ppbandits.core.arrays import FLOAT, Floats
 from ppbandits.core.checks import require_count, require_room
@@ -13,7 +12,6 @@ from ppbandits.core.errors import ModelError
 from ppbandits.inference.protocol import Draws, Engine
 from ppbandits.jit import Stream
 from ppbandits.problem.inputs import RoundContext
-from ppbandits.problem.sample_means import SampleMeans
 
 if TYPE_CHECKING:
     from ppbandits.problem.problem import Problem
@@ -51,7 +49,7 @@ class Belief:
         round_context: RoundContext,
         stream: Stream,
         rounds: int = 0,
-        sample_means: SampleMeans | None = None,
+        sample_means: Any = None,
         looking: bool = True,
     ) -> None:
         self.problem, self._engine, self.round_context, self.stream = (
@@ -157,8 +155,8 @@ class CheckedBelief(Belief):
     def solve(self, scores: Floats) -> Choice:
         scores, solver = self._one_each(scores, "the scores for solve"), self.problem.solver
         usable = np.isfinite(scores)
-        if isinstance(solver, KernelSolver):  # which takes the worst score to mean closed
-            usable |= scores == solver.sign * np.inf
+        if solver.structure.compiled:  # a kernel takes the worst score to mean closed
+            usable |= scores == (np.inf if solver.minimize else -np.inf)
         for index in np.flatnonzero(~usable)[:1]:
             raise ModelError(
                 f"solve got the score {scores[index]} for {solver.labels[index]!r}; "

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.actions.components import KernelSolver
-from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import USUAL, Solver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.checks import CELLS_AT_ONCE
 from ppbandits.core.errors import BanditError
@@ -38,7 +37,7 @@ def cells_per_draw(belief: Belief) -> int:
 def draws_are_quick(belief: Belief) -> bool:
     """Whether the oracle is compiled."""
     problem = belief.problem
-    return isinstance(problem.solver, KernelSolver) and problem.objective.score is not None
+    return problem.solver.structure.compiled and problem.objective.score is not None
 
 
 def log_count(belief: Belief) -> float:
@@ -46,7 +45,7 @@ def log_count(belief: Belief) -> float:
     solver, constraints = belief.problem.solver, belief.round_context.constraints
     if constraints is not USUAL:
         # Counting a large graph's routes each round would take longer than drawing them.
-        return np.inf if isinstance(solver, PathSolver) else solver.log_count(constraints)
+        return np.inf if solver.structure.kind is Kind.ROUTE else solver.log_count(constraints)
     if solver not in _LOG_COUNTS:
         _LOG_COUNTS[solver] = solver.log_count()
     return _LOG_COUNTS[solver]
@@ -82,7 +81,7 @@ def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:
 
 def rounded(belief: Belief, rows: Any) -> Any:
     """Round points to the set's grid, if it has one because its optima never repeat."""
-    step = belief.problem.solver.resolution
+    step = belief.problem.solver.structure.resolution
     return rows if step is None else np.round(rows / step) * step
 
 

@@ -20,7 +20,7 @@ def optimal_actions(belief: Belief, draws: int | None = None) -> pd.Series:
     are, each with its share of them. A ball's points are rounded as for `entropy`.
     """
     problem = belief.problem
-    if problem.solver.single:
+    if problem.solver.structure.single:
         available = belief.round_context.constraints.available
         shares = component_probabilities(belief, draws)
         shares = shares if available is None else shares[available]
@@ -49,18 +49,22 @@ def component_probabilities(belief: Belief, draws: int | None = None) -> pd.Seri
 
 
 def _shares(belief: Belief, rows: Any) -> Floats:
-    members = np.nonzero(rows)[1] if belief.problem.solver.points else rows[rows >= 0]
+    members = np.nonzero(rows)[1] if belief.problem.solver.structure.points else rows[rows >= 0]
     return np.bincount(members, minlength=len(belief.problem.labels)) / len(rows)
 
 
 def _uninformed(belief: Belief, size: float) -> Floats:
     """Return the shares under a draw that knows only the open actions, which hold about `size`."""
     solver, available = belief.problem.solver, belief.round_context.constraints.available
-    if not solver.single and (rows := few_actions(belief, _MOST_LISTED)) is not None:
+    if not solver.structure.single and (rows := few_actions(belief, _MOST_LISTED)) is not None:
         return _shares(belief, rows)
     is_open = np.ones(len(solver.labels)) if available is None else available
     count = is_open.sum()
-    if not has_one_action(belief) and not solver.ordered and solver.resolution is None:
+    if (
+        not has_one_action(belief)
+        and not solver.structure.ordered
+        and solver.structure.resolution is None
+    ):
         size = np.clip(size, 0.5, count - 0.5)  # where all draws take nothing, or everything
     return is_open * size / count
 

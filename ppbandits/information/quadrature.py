@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from ppbandits.actions.top import TopSolver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.information.belief import Belief
 from ppbandits.information.marginals import IndependentScores
@@ -39,7 +39,8 @@ class ProbabilityOfBest:
     def of(cls, belief: Belief, nodes: Floats = NODES) -> ProbabilityOfBest | None:
         """Return None unless the action takes the best of independent scores."""
         solver = belief.problem.solver
-        if not isinstance(solver, TopSolver) or solver.at_most or solver.width > _WIDEST:
+        structure = solver.structure
+        if structure.kind is not Kind.TOP or structure.at_most or solver.width > _WIDEST:
             return None
         entrants = solver.open_components(belief.round_context.constraints)
         too_large = solver.width > 1 and len(entrants) * _grid_size(solver.width) > _MOST_CELLS
@@ -47,12 +48,12 @@ class ProbabilityOfBest:
             return None
         if (found := IndependentScores.of(belief, nodes)) is None:
             return None
-        knots = np.sort(-solver.sign * found.scores.T[entrants], axis=1)
+        knots = np.sort((-1.0 if solver.minimize else 1.0) * found.scores.T[entrants], axis=1)
         # Tiny noise makes the knots rise strictly, and shares ties as the oracle does.
         noise = 1e-11 * np.abs(knots[:, [len(nodes) // 2]]) + 1e-200
         knots += noise * nodes
         grid = _thresholds(knots, nodes, solver.width)
-        return cls(knots, nodes, entrants, solver.width, solver.ordered, found, grid)
+        return cls(knots, nodes, entrants, solver.width, solver.structure.ordered, found, grid)
 
     def coarser(self) -> ProbabilityOfBest:
         """Return the same with half the knots and thresholds, to show the size of the error."""

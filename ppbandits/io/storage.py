@@ -217,7 +217,9 @@ def _pack_pending(problem: Problem, entries: list[OpenRound]) -> dict[str, Any]:
         "ids": np.array([decision.id for decision in decisions], dtype=np.int64),
         "propensities": np.array(propensities, dtype=float).reshape(-1, 2),
         **_ragged(
-            "choices", (e.choice for e in entries), float if problem.solver.points else np.int64
+            "choices",
+            (e.choice for e in entries),
+            float if problem.solver.structure.points else np.int64,
         ),
         **_ragged(
             "scores", (np.empty(0) if d.scores is None else d.scores for d in decisions), float

@@ -33,7 +33,7 @@ class BayesUCB(Policy):
         require_draws(self.draws)
 
     def check(self, problem: Problem) -> None:
-        if problem.solver.span[0] < 0:
+        if problem.solver.structure.span[0] < 0:
             raise ModelError(
                 "BayesUCB raises each score, which is no optimism where an action's entries can "
                 "be negative, as in a Ball. Use Thompson or InformationDirected"

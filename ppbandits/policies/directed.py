@@ -40,7 +40,9 @@ class InformationDirected(Policy):
         solver, constraints = belief.problem.solver, belief.round_context.constraints
         generator = belief.stream.generator
         thetas = belief.draws(affordable(belief, self.draws, _SMALL_SET))
-        usual = constraints is USUAL or (constraints.available is None and not solver.context_names)
+        usual = constraints is USUAL or (
+            constraints.available is None and not solver.structure.context_names
+        )
         actions = _listed(solver) if usual else solver.enumerate(_SMALL_SET, constraints)
         if actions is None:
             rows = belief.best_many(thetas)

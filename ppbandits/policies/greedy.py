@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import Choice
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats
 from ppbandits.core.checks import require_share
 from ppbandits.core.errors import ActionError
@@ -72,7 +72,7 @@ class Greedy(Policy):
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
         solver = belief.problem.solver
-        if (self.epsilon and not solver.single) or (means := exact_means(belief)) is None:
+        if (self.epsilon and not solver.structure.single) or (means := exact_means(belief)) is None:
             return super().propensities(belief, choices)
         available = belief.round_context.constraints.available
         lucky = self.epsilon / (len(means) if available is None else available.sum())
@@ -83,7 +83,7 @@ class Greedy(Policy):
 
     def rule(self, problem: Problem) -> Any:
         score = problem.objective.score
-        if score is None or not score.mean_is_affine or problem.solver.points:
+        if score is None or not score.mean_is_affine or problem.solver.structure.points:
             return None
         if problem.plan().start(Stream.seeded(0)).mean() is None:
             return None
@@ -93,9 +93,9 @@ class Greedy(Policy):
 def _lowest_random_score(problem: Problem) -> float:
     """Random scores are uniform over a range of 1, with signs that the oracle can take."""
     solver = problem.solver
-    if isinstance(solver, PathSolver):
+    if solver.structure.kind is Kind.ROUTE:
         return 0.0 if solver.minimize else -1.0
-    return -0.5 if solver.points or getattr(solver, "at_most", False) else 0.0
+    return -0.5 if solver.structure.points or solver.structure.at_most else 0.0
 
 
 def _at_random(belief: Belief) -> Pick:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppbandits.actions.oracle import OracleSolver
 from ppbandits.actions.protocol import Choice
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ModelError
 from ppbandits.core.estimate import Estimate
@@ -18,7 +18,8 @@ from ppbandits.information.belief import Belief
 from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
-from ppbandits.problem.sample_means import SampleMeans, shows_scores
+from ppbandits.policies.sample_means import SampleMeans
+from ppbandits.problem.realised import shows_scores
 
 if TYPE_CHECKING:
     from ppbandits.problem.problem import Problem
@@ -47,7 +48,7 @@ class _IndexPolicy(Policy):
                 "realised score. Make the score a function of its own outcome alone, or use a "
                 "policy that reads the posterior, such as BayesUCB"
             )
-        if problem.solver.points:
+        if problem.solver.structure.points:
             raise ModelError(f"{type(self).__name__} needs actions that are sets of components")
 
     def choose(self, belief: Belief) -> Pick:
@@ -56,7 +57,9 @@ class _IndexPolicy(Policy):
 
     def _indices(self, belief: Belief) -> Floats:
         if belief.sample_means is None:
-            raise ModelError(f"a policy that asks {self!r} to choose needs the same tally_cap")
+            raise ModelError(
+                f"a policy that asks {self!r} to choose needs the same sample_means_cap"
+            )
         scores = np.empty(len(belief.problem.labels))
         _rule(belief.problem, *self._settings()).compute(belief.sample_means, belief.rounds, scores)
         return scores
@@ -128,14 +131,16 @@ def score_bounds(problem: Problem) -> Floats:
 @functools.lru_cache(maxsize=16)
 def _rule(problem: Problem, kind: int, constant: float) -> _Index:
     solver, bounds = problem.solver, score_bounds(problem)
-    floors = bounds[:, 0].clip(min=0.0 if solver.needs_nonnegative else -np.inf)
+    floors = bounds[:, 0].clip(min=0.0 if solver.structure.needs_nonnegative else -np.inf)
     # A user's oracle may rely on the outcome's support, as Dijkstra's algorithm does.
-    guarded = isinstance(solver, OracleSolver) and solver.minimize and np.isfinite(floors).all()
+    guarded = (
+        solver.structure.kind is Kind.BLACK_BOX and solver.minimize and np.isfinite(floors).all()
+    )
     return _Index(
         kind,
         constant,
         solver.minimize,
-        bool(solver.needs_nonnegative or guarded),
+        bool(solver.structure.needs_nonnegative or guarded),
         solver.width,
         bounds,
         floors,

@@ -88,7 +88,7 @@ def of_batch(
 def of_scores(belief: Belief, scores: Any, choices: list[Choice]) -> list[Estimate]:
     """For a policy that hands the oracle these scores, so that only ties are random."""
     solver, constraints = belief.problem.solver, belief.round_context.constraints
-    if solver.single:
+    if solver.structure.single:
         tied = _tied_for_best(-scores if solver.minimize else scores, constraints.available)
         return [Estimate(*[float(tied[arm] / tied.sum())] * 3) for (arm,) in choices]
 
@@ -116,7 +116,9 @@ def _tied_for_best(values: Floats, available: Any) -> Any:
 
 def _key(belief: Belief, choice: Choice) -> tuple[float, ...]:
     solver, entries = belief.problem.solver, choice.tolist()
-    return tuple(entries if solver.ordered or solver.points else sorted(entries))
+    return tuple(
+        entries if solver.structure.ordered or solver.structure.points else sorted(entries)
+    )
 
 
 def _share(hits: float, misses: float) -> Estimate:

@@ -38,6 +38,6 @@ def drawn_quantiles(scores: Floats, level: float) -> Floats:
 def well_posed(belief: Belief, scores: Floats) -> Floats:
     """Clip exaggerated scores at zero, where a negative cost could leave no best action."""
     solver = belief.problem.solver
-    if not solver.needs_nonnegative:
+    if not solver.structure.needs_nonnegative:
         return scores
     return scores.clip(min=0) if solver.minimize else scores.clip(max=0)

@@ -40,7 +40,7 @@ class Thompson(Policy):
         return list(zip(scores, map(objective.unpadded, rows), strict=True))
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:
-        if belief.problem.solver.resolution:
+        if belief.problem.solver.structure.resolution:
             raise BanditError(
                 "a point of a Ball has the propensity 0. Choose without propensity=True; "
                 "agent.optimal_actions() and agent.component_probabilities() describe A*"

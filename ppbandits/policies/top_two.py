@@ -38,7 +38,7 @@ class TopTwo(Policy):
         require_share("beta", self.beta)
 
     def check(self, problem: Problem) -> None:
-        if problem.solver.resolution:
+        if problem.solver.structure.resolution:
             raise ModelError("no two draws pick the same point of a Ball, so use Thompson")
 
     def choose(self, belief: Belief) -> Pick:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +59,7 @@ class Agreement:
         rivals = self._try(round_context, thorough=self._tried < _THOROUGH_CONTEXTS)
         if first and rivals is not None:
             for mask in self._masks(rivals, round_context.constraints.available):
-                constraints = replace(round_context.constraints, available=mask)
+                constraints = round_context.constraints._replace(available=mask)
                 self._try(RoundContext(round_context.inputs, constraints), thorough=True)
             self._probes = self._choose_probes(rivals, round_context)
         if len(self._passed) >= _REMEMBERED:
@@ -75,8 +74,8 @@ class Agreement:
         if self._objective.action_value.cascade or self._action_is_index or size > _RIVALS:
             return None
         # Each component alone shows its own share, even if it was closed in this context.
-        alone = np.eye(size) if solver.points else np.full((size, solver.width), -1)
-        if not solver.points:
+        alone = np.eye(size) if solver.structure.points else np.full((size, solver.width), -1)
+        if not solver.structure.points:
             alone[:, 0] = np.arange(size)
         probes = np.vstack([alone, self._stream.generator.permutation(rivals)[:_PROBES]])
         return probes if self._sums(self._thetas, probes, round_context) else None
@@ -105,7 +104,7 @@ class Agreement:
             round_context.inputs.tobytes() if self._reads_context else None,
             None if mask is None else mask.tobytes(),
             repr([item for item in context.items() if item[0] not in self._data_names]),
-            round_context.inputs.tobytes() if self._solver.reads_any_context else None,
+            round_context.inputs.tobytes() if self._solver.structure.reads_any_context else None,
         )
 
     def _try(self, round_context: RoundContext, thorough: bool) -> Any:
@@ -116,7 +115,7 @@ class Agreement:
 
     def _compare(self, round_context: RoundContext, thorough: bool) -> Any:
         solver, constraints, stream = self._solver, round_context.constraints, self._stream
-        if solver.context_names or solver.reads_any_context or constraints.available is not None:
+        if solver.structure.reads_context or constraints.available is not None:
             rivals = solver.enumerate(_RIVALS, constraints)
         else:
             rivals = self._usual_rivals
@@ -159,8 +158,8 @@ class Agreement:
             pairs = generator.integers(len(rivals), size=(_MASKS, 2))
         for pair in pairs:
             rows = rivals[list(pair)]
-            mask = rows.any(axis=0) if self._solver.points else np.isin(range(size), rows)
-            if self._solver.points and mask.all():
+            mask = rows.any(axis=0) if self._solver.structure.points else np.isin(range(size), rows)
+            if self._solver.structure.points and mask.all():
                 mask = generator.random(size) < 0.5
             if mask.any():
                 yield mask if available is None else mask & available

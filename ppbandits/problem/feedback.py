@@ -39,7 +39,7 @@ class Feedback:
         first = next(iter(by_component.values()))
         # One outcome with one number for each component: an outcome entry is then a component.
         self.is_plain = len(by_component) == 1 and first is not None and first.ndim == 1
-        self.one_each = self.is_plain and self.kind == "semi" and not solver.points
+        self.one_each = self.is_plain and self.kind == "semi" and not solver.structure.points
         self.component_of = np.full(1 if self.kind == "sum" else outcomes.size, -1)
         for indices in by_component.values():
             if indices is not None and self.kind != "sum":
@@ -47,7 +47,7 @@ class Feedback:
         self.shows_components = bool((self.component_of >= 0).any())
         self.limits = np.column_stack([support.low, support.high, support.whole])
         if self.kind == "cascade" and not (
-            self.is_plain and np.all(self.limits == (0, 1, 1)) and not solver.points
+            self.is_plain and np.all(self.limits == (0, 1, 1)) and not solver.structure.points
         ):
             raise ModelError('feedback="cascade" needs one 0/1 outcome for each component')
         if self.kind == "function" and not any(s is not None for s in by_component.values()):
@@ -61,7 +61,7 @@ class Feedback:
         return len(self.component_of)
 
     def chosen(self, choice: Choice) -> Ints:
-        return np.flatnonzero(choice) if self._solver.points else choice
+        return np.flatnonzero(choice) if self._solver.structure.points else choice
 
     def shown(self, choice: Choice) -> Ints:
         """Return the components whose outcomes the action can show, in a sequence's order."""
@@ -82,7 +82,7 @@ class Feedback:
         components = self.shown(choice)
         if self.kind == "sum":
             parts = outcomes[components]
-            total = parts @ choice[components] if self._solver.points else parts.sum()
+            total = parts @ choice[components] if self._solver.structure.points else parts.sum()
             return TOTAL[: len(components)], np.array([total])[: len(components)]
         if self.kind == "cascade":
             components = components[: cascade_length(outcomes[components])]

@@ -72,16 +72,18 @@ class Inputs:
     def __init__(self, spec: ModelSpec, solver: Solver, axes: Callable[[str], Axes]) -> None:
         self._layout, self._labels, self._solver = spec.inputs, solver.labels, solver
         self.data_names = tuple(name for name in spec.inputs.names if name not in ACTION_DATA)
-        self.names = tuple(dict.fromkeys((*self.data_names, *solver.context_names)))
+        self.names = tuple(dict.fromkeys((*self.data_names, *solver.structure.context_names)))
         self.indices = IndexCheck(spec)
-        self.action_is_index = solver.points and "action" in self.indices.names
+        self.action_is_index = solver.structure.points and "action" in self.indices.names
         self.axes = axes
-        self._open_ended = solver.reads_any_context
+        self._open_ended = solver.structure.reads_any_context
         self.blank = RoundContext(spec.example_inputs, USUAL)
         places = spec.inputs.slices
         starts = [places[name].start if name in places else -1 for name in ACTION_DATA]
         self.reads_action = max(starts) >= 0
-        self.action_data = ActionData(starts[0], starts[1], len(solver.labels), solver.points)
+        self.action_data = ActionData(
+            starts[0], starts[1], len(solver.labels), solver.structure.points
+        )
 
     def round_context(self, context: Any = None, available: Any = None) -> RoundContext:
         if context is None and available is None and not self.names:
@@ -119,7 +121,11 @@ class Inputs:
         try:
             return self.choice(action, constraints)
         except ActionError:
-            if constraints.available is not None or self._solver.points or self._solver.single:
+            if (
+                constraints.available is not None
+                or self._solver.structure.points
+                or self._solver.structure.single
+            ):
                 raise
         return self.choice(action, Constraints(constraints.context, self._mask(action)))
 

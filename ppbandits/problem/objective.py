@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.protocol import USUAL, Choice, Solver
-from ppbandits.actions.top import RankingSolver
 from ppbandits.core.arrays import FLOAT, INT, Floats
 from ppbandits.core.checks import CELLS_AT_ONCE
 from ppbandits.core.errors import ModelError
@@ -64,16 +64,18 @@ class Objective:
         payoff = reward or score
         assert payoff is not None
         self.payoff = payoff
-        self.action_value = ActionValue(-1.0 if solver.minimize else 1.0, solver.points, cascade)
+        self.action_value = ActionValue(
+            -1.0 if solver.minimize else 1.0, solver.structure.points, cascade
+        )
         # Beside a score, `minimize` speaks of the score, and the reward is maximised.
         self.reward_sign = self.action_value.sign if score is None else 1.0
         self.priced = reward if isinstance(reward, PricedCascade) else None
-        self.searches_all = score is None and not (self.priced and type(solver) is RankingSolver)
+        self.searches_all = score is None and not (self.priced and solver.structure.is_ranking)
         # What must hold in a context before an action is called its best, if anything.
         self.require: Callable[[RoundContext], None] | None = None
-        self.choice_type = FLOAT if solver.points else INT
+        self.choice_type = FLOAT if solver.structure.points else INT
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
-        self.rescales = cascade and reward is None and not solver.ranks
+        self.rescales = cascade and reward is None and not solver.structure.ranks
 
     @property
     def given(self) -> tuple[Payoff | None, Payoff | None]:
@@ -138,9 +140,11 @@ class Objective:
     def best_many(self, thetas: Floats, stream: Stream, round_context: RoundContext) -> Any:
         if self.score is not None:
             return self.solve_many(self.scores(thetas, round_context), stream, round_context)
-        if self.priced and isinstance(solver := self.solver, RankingSolver):
+        if self.priced and (solver := self.solver).structure.is_ranking:
             scores, chances = self._cascade_parts(thetas, round_context)
-            solver.kernel_for(round_context.constraints)  # refuses too few open items
+            cast(KernelSolver, solver).kernel_for(
+                round_context.constraints
+            )  # refuses too few open items
             items = solver.open_components(round_context.constraints)
             return best_rankings(self.reward_sign * scores, chances, items, solver.width, stream)
         choices = self.candidates(round_context)
@@ -181,7 +185,9 @@ class Objective:
 
     def candidates(self, round_context: RoundContext) -> Any:
         """Return every action that is open, for a problem with a reward but no score."""
-        plain = round_context.constraints.available is None and not self.solver.context_names
+        plain = (
+            round_context.constraints.available is None and not self.solver.structure.context_names
+        )
         return self._all_candidates if plain else self._list(round_context)
 
     @cached_property
@@ -200,7 +206,7 @@ class Objective:
         return choices
 
     def unpadded(self, row: Any) -> Choice:
-        return row.copy() if self.solver.points else row[row >= 0]
+        return row.copy() if self.solver.structure.points else row[row >= 0]
 
 
 def _additive(chances: Floats) -> Floats:

@@ -269,12 +269,12 @@ class Problem:
                         f"{shape}. Give both one entry for each component, or, if the outcome is "
                         'seen whole whatever the action, pass feedback="full"'
                     )
-        if kind == "sum" and (whole or self.solver.single):
+        if kind == "sum" and (whole or self.solver.structure.single):
             kind = "semi"  # the outcome is already the total
         if kind == "sum":
             if len(indices) > 1 or outcomes.size != count:
                 raise ModelError('feedback="sum" needs one outcome, with one entry per component')
-            binary = self.solver.span == (0, 1) and not self.solver.fractional
+            binary = self.solver.structure.span == (0, 1) and not self.solver.structure.fractional
             self.spec = marginalisation.with_action_data(self.spec, count)
         self.marginalised = self.spec
         if kind == "sum" or self.spec.shocks.size:

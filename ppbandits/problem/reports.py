@@ -49,7 +49,9 @@ class Reports:
                 continue
             else:
                 value = outcomes[own[components]]
-                value = value[0] if self._solver.single and feedback.kind != "full" else value
+                value = (
+                    value[0] if self._solver.structure.single and feedback.kind != "full" else value
+                )
             named[name] = value if np.ndim(value) else float(value)
         return feedback.by_name(named)
 

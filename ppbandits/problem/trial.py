@@ -13,7 +13,7 @@ from ppbandits.model.roles import ACTION_DATA
 from ppbandits.problem.agreement import Agreement
 from ppbandits.problem.cascade import PricedCascade
 from ppbandits.problem.inputs import RoundContext
-from ppbandits.problem.sample_means import shows_score
+from ppbandits.problem.realised import shows_score
 
 if TYPE_CHECKING:
     from ppbandits.problem.problem import Problem
@@ -35,18 +35,20 @@ def try_on_prior(problem: Problem) -> None:
             f"the score {score.name!r} depends on the action, so the oracle cannot use it. Name a "
             "variable that does not with score=, or what the whole action pays with reward="
         )
-    if solver.fractional and not problem.spec.inputs.dtypes.get("action", "f").startswith("f"):
+    if solver.structure.fractional and not problem.spec.inputs.dtypes.get("action", "f").startswith(
+        "f"
+    ):
         raise ModelError(
             'pm.Data("action") holds whole numbers, but this action set has fractions. '
             "Give it floats, such as np.zeros(d)"
         )
-    if solver.points and "position" in problem.spec.inputs.names:
+    if solver.structure.points and "position" in problem.spec.inputs.names:
         raise ModelError('a point has no order, so pm.Data("position") has no meaning here')
     if "position" in problem.spec.inputs.names:
         last = problem.inputs.with_action(round_context.inputs, np.arange(solver.width))
         if reason := problem.inputs.indices.problem_with(last, real_context=False):
             raise ModelError(reason)
-    needs_context = bool(solver.context_names) or solver.reads_any_context
+    needs_context = solver.structure.reads_context
     if objective.searches_all and not needs_context:
         objective.candidates(round_context)
     if (score is None and objective.require is None) or not problem.spec.prior_is_forward:

@@ -13,7 +13,7 @@ from ppbandits.inference.protocol import Engine
 from ppbandits.jit import Stream
 from ppbandits.policies import Policy
 from ppbandits.policies.protocol import own_copy
-from ppbandits.problem.sample_means import SampleMeans
+from ppbandits.policies.sample_means import SampleMeans
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.loop import Knowledge, Loop
 from ppbandits.simulation.numeric_environment import (

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ppbandits import policies
-from ppbandits.actions import Oracle
 from ppbandits.actions.gate import is_built_in
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats
 from ppbandits.io.fingerprint.format1 import difference
 from ppbandits.jit import Stream
@@ -38,7 +38,7 @@ def differences(experiment: Experiment, stored: Mapping[str, Any]) -> list[str]:
 def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
     """Know the user's oracle and feedback rule by their answers, and policies by their source."""
     problem, found = experiment.problem, {}
-    if isinstance(problem.actions, Oracle) or problem.feedback.kind == "function":
+    if problem.solver.structure.kind is Kind.BLACK_BOX or problem.feedback.kind == "function":
         first, second = (
             _answers(problem, thetas, first_context(experiment, problem)) for _ in range(2)
         )
@@ -84,7 +84,7 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         "measures": list(experiment.measures),
         "checkpoints": list(experiment.checkpoints),
         "seed": experiment.seed,
-        "resolution": experiment.problem.solver.resolution,
+        "resolution": experiment.problem.solver.structure.resolution,
         "truth": _digest(
             [truth.theta, truth.fixed] if isinstance(truth, ModelTruth) else truth.outcomes
         ),

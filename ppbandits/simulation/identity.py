@@ -61,7 +61,7 @@ def problems(experiment: Experiment) -> dict[str, Problem]:
 
 def first_context(experiment: Experiment, problem: Problem) -> RoundContext:
     inputs, context = problem.inputs, experiment.measured_context
-    if not problem.solver.reads_any_context:
+    if not problem.solver.structure.reads_any_context:
         context = {name: value for name, value in context.items() if name in inputs.names}
     return inputs.round_context(context)
 
@@ -137,7 +137,7 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         "measures": list(experiment.measures),
         "checkpoints": list(experiment.checkpoints),
         "seed": experiment.seed,
-        "resolution": experiment.problem.solver.resolution,
+        "resolution": experiment.problem.solver.structure.resolution,
         "truth": [len(reals), _true_values(experiment)],
         "realised reward": [problem.objective.payoff.is_realised for problem in reals],
         "oracle or feedback function": list(map(functions.answers, reals)),

@@ -7,9 +7,9 @@ import numpy as np
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.jit import Stream, Struct, VectorFunction, kernel, struct
 from ppbandits.jit.variates import sample_outcome
+from ppbandits.policies.sample_means import SampleMeans
 from ppbandits.problem.feedback import cascade_length, first_invalid
 from ppbandits.problem.objective import ActionValue, first_not_finite
-from ppbandits.problem.sample_means import SampleMeans
 from ppbandits.simulation.numeric_environment import instant_regret
 
 

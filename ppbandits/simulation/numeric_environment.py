@@ -82,9 +82,9 @@ class NumericEnvironment(ABC):
         size = abs(best)
         if scores is not None and objective.reward is None:
             # Terms can cancel, and rounding goes by their size.
-            size += np.abs(scores if solver.points else scores[choice]).sum()
+            size += np.abs(scores if solver.structure.points else scores[choice]).sum()
         # A point may lie just outside its set, and a reward's mean may be numerical.
-        if -regret <= (1e-5 if solver.points or objective.reward else 1e-9) * size:
+        if -regret <= (1e-5 if solver.structure.points or objective.reward else 1e-9) * size:
             return 0.0
         direction = "minimise" if solver.minimize else "maximise"
         remedy = f"The oracle must {direction} over every action that can be played"
@@ -123,7 +123,11 @@ class ModelEnvironment(NumericEnvironment):
         components = self._truth.components
         if components is None:
             return choice
-        return choice[np.argsort(components)] if self.real.solver.points else components[choice]
+        return (
+            choice[np.argsort(components)]
+            if self.real.solver.structure.points
+            else components[choice]
+        )
 
     def play(self, choice: Choice, round_context: RoundContext) -> tuple[Floats, float]:
         real, order, real_choice = self.real, self._truth.indices, self._as_real(choice)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ppbandits.actions.edges import GraphSet
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError, BanditError, DataError, ModelError
 from ppbandits.core.labels import is_labelled
@@ -108,7 +107,7 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
         raise ModelError("the truth has components that the problem lacks; labels must match")
     kinds = [
         # A graph's description would tell the node 0 from the node "0".
-        (type(p.actions), p.solver.minimize, isinstance(p.actions, GraphSet) or p.solver.describe())
+        (type(p.actions), p.solver.minimize, p.solver.structure.on_graph or p.solver.describe())
         for p in (problem, real)
     ]
     if kinds[0] != kinds[1] or not (_allows(real, problem) and _allows(problem, real)):
@@ -144,11 +143,7 @@ def _other_problem(problem: Problem, real: Problem) -> ModelTruth:
 
 def _allows(judge: Problem, problem: Problem) -> bool:
     """Whether some of `problem`'s best actions under its prior are also actions of `judge`."""
-    if (
-        judge.solver.context_names
-        or problem.solver.context_names
-        or problem.solver.reads_any_context
-    ):
+    if judge.solver.structure.context_names or problem.solver.structure.reads_context:
         return True
     stream, objective = Stream.seeded(0), problem.objective
     try:
@@ -158,7 +153,7 @@ def _allows(judge: Problem, problem: Problem) -> bool:
     order = [problem.labels.find(label) for label in judge.labels]
     try:
         for row in rows:
-            point = problem.solver.points
+            point = problem.solver.structure.points
             judge.solver.parse(
                 row[order] if point else problem.solver.name(objective.unpadded(row))
             )

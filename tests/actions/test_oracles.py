@@ -19,7 +19,7 @@ from ppbandits.actions import (
     Subsets,
     TopM,
 )
-from ppbandits.actions.matching import MatchingSolver
+from ppbandits.actions.graphs.matching import MatchingSolver
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
 from ppbandits.jit import Stream

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.actions.points import BallSolver
 from ppbandits.core.arrays import Floats
 from ppbandits.information.belief import Belief
 from ppbandits.information.marginals import IndependentScores
 from ppbandits.information.quadrature import NODES
 from ppbandits.model.analysis import rewards
-from ppbandits.problem.sample_means import shows_scores
+from ppbandits.problem.realised import shows_scores
 
 _MOST_LISTED, _LARGEST_MATRIX = 5_000, 2_000
 
 
-class Structure:
+class Facts:
     """Each range or variance is an upper bound, and infinite where none could be proven.
 
     A variance is the σ² for which a reward is sub-Gaussian, given any history.
@@ -139,7 +138,7 @@ class Structure:
         """Every action as a vector over the components, if they are few."""
         solver, size = self._problem.solver, len(self._problem.labels)
         rows = None if size > _LARGEST_MATRIX else solver.enumerate(_MOST_LISTED)
-        if rows is None or solver.points:
+        if rows is None or solver.structure.points:
             return rows
         vectors = np.zeros((len(rows), size + 1))
         np.put_along_axis(vectors, rows, 1.0, axis=1)  # padding lands in the spare column
@@ -152,11 +151,9 @@ class Structure:
             return np.inf
         if self._vectors is not None:
             return float((np.abs(self._vectors) ** power @ amounts).max())
-        if isinstance(solver, BallSolver):
-            return solver.radius**power * float(
-                np.linalg.norm(amounts, 2 if power == 1 else np.inf)
-            )
-        return np.inf if solver.points else float(np.sort(amounts)[-solver.width :].sum())
+        if (radius := solver.structure.radius) is not None:
+            return radius**power * float(np.linalg.norm(amounts, 2 if power == 1 else np.inf))
+        return np.inf if solver.structure.points else float(np.sort(amounts)[-solver.width :].sum())
 
     def _largest_variance(self, loadings: Floats) -> float:
         covariance = loadings.T @ loadings
@@ -190,7 +187,7 @@ class Structure:
     def semi_bandit(self) -> bool:
         problem = self._problem
         seen = problem.feedback.kind == "semi" and problem.feedback.shows_components
-        return bool(seen and self._additive and not problem.solver.points)
+        return bool(seen and self._additive and not problem.solver.structure.points)
 
     @property
     def independent(self) -> bool:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ppbandits.actions.points import BallSolver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats
 from ppbandits.core.checks import require_positive
 from ppbandits.core.errors import BanditError
 from ppbandits.core.estimate import REACH, standard_error
 from ppbandits.information.belief import Belief
-from ppbandits.information.bounds.assumptions import Structure
+from ppbandits.information.bounds.assumptions import Facts
 from ppbandits.information.optima import log_count, own_values, rounded
 from ppbandits.information.uncertainty.entropy import entropy
 from ppbandits.jit import Stream
@@ -111,7 +111,7 @@ def regret_bound(
         return none(reason="the bounds are proven only for problems without a context")
     streams = Stream.spawn(rng, 2)
     prior = Belief(problem, problem.plan().start(streams[0]), problem.inputs.blank, streams[1])
-    facts = Structure(prior)
+    facts = Facts(prior)
     whole = _scale("the reward", facts.reward_range, facts.reward_variance, reward_range, sigma)
     rows = [(name, size, whole) for name, size in _sizes(prior, facts, dimension)]
     if facts.semi_bandit and (independent or facts.independent):
@@ -126,10 +126,10 @@ def regret_bound(
     name, size, scale = min(rows, key=lambda row: row[1].value * row[2].value)
     gamma, nats = size.value * scale.value, min(entropy(prior).high, log_count(prior))
     assumptions, slope, rate = [_SETTING, size.assumption, scale.assumption], 0.0, gamma * nats
-    if isinstance(problem.solver, BallSolver):
+    if problem.solver.structure.kind is Kind.BALL:
         slope, rate = _rounding_loss(prior), 2 * rate
         assumptions.append(
-            f"the action is rounded to a grid of step {problem.solver.resolution:g}, and pulled "
+            f"the action is rounded to a grid of step {problem.solver.structure.resolution:g}, and pulled "
             f"back into the ball, which loses at most {slope:.3g} a round and doubles Γ H₀"
         )
     curve = partial(_curve, rate, slope)
@@ -154,8 +154,8 @@ def _scale(
     return min(options, key=lambda option: option.value)
 
 
-def _sizes(prior: Belief, facts: Structure, dimension: int | None) -> Iterator[tuple[str, _Factor]]:
-    finite = not isinstance(prior.problem.solver, BallSolver)
+def _sizes(prior: Belief, facts: Facts, dimension: int | None) -> Iterator[tuple[str, _Factor]]:
+    finite = prior.problem.solver.structure.kind is not Kind.BALL
     if facts.full_information and finite:
         yield "full-information", _Factor(1, "all outcomes are seen, whatever the action")
     if (actions := log_count(prior)) < 700:

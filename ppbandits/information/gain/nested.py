@@ -70,7 +70,7 @@ class _Sample:
         self._groups = [self._indicators(self.optima.which[h]) for h in (self.fit, self.judged)]
 
     def _vectors(self, rows: Any) -> Any:
-        if self._solver.points:
+        if self._solver.structure.points:
             return sparse.csr_array(rows)
         places = np.nonzero(rows >= 0)[0], rows[rows >= 0]
         shape = len(rows), len(self._solver.labels)
@@ -186,7 +186,7 @@ def _bracket(
     errors = np.array([design.error(*margins) for margins in zip(by_draw, by_trial, strict=True)])
     best = 1 + int(means[1:].argmax())
     high = means[0] + REACH * errors[0] + design.weights @ crowding
-    if belief.problem.solver.resolution is None:
+    if belief.problem.solver.structure.resolution is None:
         entropy = entropy_of_optima(belief, sample.optima)
         counts = np.bincount(sample.optima.which[sample.judged])
         uncounted = max(entropy.high - special.entr(counts / sample.half).sum(), 0.0)

@@ -7,16 +7,15 @@ and cannot fall short of the entropy however wrong the code's assumptions are.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
 
-from ppbandits.actions.matching import MatchingSolver
-from ppbandits.actions.paths import PathSolver
+from ppbandits.actions.graphs.edges import GraphSolver
+from ppbandits.actions.graphs.paths import PathSolver
 from ppbandits.actions.protocol import Solver
-from ppbandits.actions.top import RankingSolver
-from ppbandits.actions.trees import TreeSolver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.information.belief import Belief
 from ppbandits.information.optima import Optima
@@ -24,19 +23,21 @@ from ppbandits.information.uncertainty import fitted_codes
 
 _LONGEST_RANKING = 50
 _MOST_FITTED, _MOST_NODES = 4_000_000, 400
+_GRAPH_CODES = {Kind.MATCHING: fitted_codes.matchings, Kind.TREE: fitted_codes.trees}
 
 
 def code_lengths(belief: Belief, optima: Optima) -> Floats:
     """Return lengths as `(2, distinct action)`."""
     solver, rows, counts = belief.problem.solver, optima.distinct, optima.counts
-    if isinstance(solver, PathSolver):
-        return _routes(solver, solver.endpoints(belief.round_context.constraints)[0], rows, counts)
-    if solver.points:
+    if solver.structure.kind is Kind.ROUTE:
+        paths = cast(PathSolver, solver)
+        return _routes(paths, paths.endpoints(belief.round_context.constraints)[0], rows, counts)
+    if solver.structure.points:
         return _points(rows, counts)
     codes = [_sets(rows, counts, len(solver.labels)), *_fitted(solver, optima)]
     lengths = min(codes, key=lambda code: code[1] @ (counts == 1))
     in_order = ((np.diff(rows) > 0) | (rows[:, 1:] < 0)).all()
-    if isinstance(solver, RankingSolver) or (solver.ordered and not in_order):
+    if solver.structure.is_ranking or (solver.structure.ordered and not in_order):
         lengths += _orders(rows, counts)
     return lengths
 
@@ -49,9 +50,9 @@ def _fitted(solver: Solver, optima: Optima) -> Iterator[Floats]:
     members = np.zeros((len(rows), size + 1), bool)
     np.put_along_axis(members, rows, True, axis=1)  # padding lands in the spare column
     code: Any = fitted_codes.chained
-    if isinstance(solver, MatchingSolver | TreeSolver) and len(solver.nodes) <= _MOST_NODES:
-        matching = isinstance(solver, MatchingSolver)
-        code = partial(fitted_codes.matchings if matching else fitted_codes.trees, solver)
+    on_graph, graph = _GRAPH_CODES.get(solver.structure.kind), cast(GraphSolver, solver)
+    if on_graph and len(graph.nodes) <= _MOST_NODES:
+        code = partial(on_graph, graph)
     halves = [np.bincount(half, None, len(rows)) * 1.0 for half in np.array_split(optima.which, 2)]
     first, second = (code(members[:, :-1], counts) for counts in halves)
     yield np.array([(first + second) / 2, np.where(halves[0] > 0, second, first)])

@@ -6,7 +6,7 @@ The rows are 0/1 vectors over the components.
 import numpy as np
 from scipy import linalg
 
-from ppbandits.actions.edges import GraphSolver
+from ppbandits.actions.graphs.edges import GraphSolver
 from ppbandits.core.arrays import Bools, Floats
 
 _ROUNDS = 4

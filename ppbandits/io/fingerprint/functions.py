@@ -85,7 +85,9 @@ def _ask_oracle(problem: Problem, rng: np.random.RandomState, question: int) -> 
 def _ask_feedback(problem: Problem, rng: np.random.RandomState, question: int) -> Any:
     support, solver, size = problem.feedback.support, problem.solver, len(problem.labels)
     chosen = np.roll(np.arange(size), question)[: rng.randint(solver.width) + 1]
-    choice = np.bincount(chosen, minlength=size).astype(float) if solver.points else chosen
+    choice = (
+        np.bincount(chosen, minlength=size).astype(float) if solver.structure.points else chosen
+    )
     outcomes = (rng.rand(len(support.low)) - (question % 3 == 2) / 2) * (1, 1, 5, 100)[question % 4]
     outcomes = np.where(support.whole, outcomes.round(), outcomes)
     return problem.feedback.see(choice, outcomes.clip(support.low, support.high))[0]

@@ -39,9 +39,9 @@ def actions(problem: Problem) -> Any:
         if (listed := solver.enumerate(most)) is not None:
             return rng.permutation(listed)
     count = min(most, max(size, _USUAL_ROWS))
-    if solver.points:
+    if solver.structure.points:
         points = rng.random((count, size))
-        return points if solver.fractional else points.round()
+        return points if solver.structure.fractional else points.round()
     # An oracle's width is that of all components, which would make every action the same.
     width = max(1, min(solver.width, size // 2))
     return rng.permutation(size)[np.arange(count * width).reshape(count, width) % size]

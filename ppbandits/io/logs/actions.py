@@ -5,13 +5,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ppbandits.actions.oracle import OracleSolver
-from ppbandits.actions.paths import PathSolver
 from ppbandits.actions.protocol import USUAL, Constraints, Solver
+from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError, BanditError
 from ppbandits.io.logs.cells import Cells
@@ -43,7 +41,7 @@ class Gate:
         self._problem, self._solver, self._cells = problem, problem.solver, cells
         # The context that the set itself reads: a route's ends, if the log gives them.
         self._context: dict[str, tuple[Ints, list[Any]]] = {}
-        for name in self._solver.context_names:
+        for name in self._solver.structure.context_names:
             if (column := cells.find(name)) is not None:
                 self._context[name] = cells.convert(column, lambda cell: cell)
 
@@ -76,7 +74,7 @@ class Gate:
         self._cells.refuse(line, None, f"its round is no action of this problem: {reason}")
 
     def _check_data(self, data: dict[str, Floats], line: int, whole: bool) -> None:
-        if self._solver.points:
+        if self._solver.structure.points:
             self._solver.parse(data["action"], self._constraints(line))
             return
         action, position = data.get("action"), data.get("position")
@@ -99,14 +97,10 @@ class Gate:
 
     def _check_whole(self, choice: list[int], line: int, in_order: bool = False) -> None:
         solver, constraints = self._solver, self._constraints(line)
-        if solver.single and len(choice) != 1:
+        if solver.structure.single and len(choice) != 1:
             raise ActionError(f"an action is one component, not {len(choice)}")
-        if isinstance(solver, PathSolver):
-            if solver.source is None and not constraints.context:
-                constraints = _own_ends(solver, choice)
-            if not in_order:
-                choice = _in_travel_order(solver, choice, solver.endpoints(constraints)[0])
-        elif solver.context_names and not constraints.context:
+        choice, constraints = solver.arrange(choice, constraints, in_order)
+        if solver.structure.context_names and not constraints.context:
             return  # a set of the user's own, whose context a history does not keep
         # A log does not say what was closed, and a matching need only be the largest that is open.
         played = np.zeros(len(solver.labels), dtype=bool)
@@ -120,20 +114,20 @@ class Gate:
 
     def _check_part(self, part: list[int], line: int) -> None:
         solver, constraints = self._solver, self._constraints(line)
+        structure = solver.structure
         if len(set(part)) < len(part):
             twice = next(index for index in part if part.count(index) > 1)
             raise ActionError(f"it lists {solver.labels[twice]!r} twice")
         if len(part) > solver.width:
             raise ActionError(f"it lists {len(part)} components, and the most is {solver.width}")
-        if isinstance(solver, OracleSolver) or solver.fractional or solver.span != (0, 1):
+        if structure.kind is Kind.BLACK_BOX or structure.fractional or structure.span != (0, 1):
             return  # no scores single out the actions that hold the most of a part
-        if not solver.points:
+        if not solver.structure.points:
             with suppress(ActionError):
                 self._check_whole(part, line)
                 return
-        if isinstance(solver, PathSolver):
-            _require_stretches(solver, part)
-        if solver.context_names and not constraints.context:
+        solver.check_part(part)
+        if solver.structure.context_names and not constraints.context:
             return
         # If any action holds all of the part, so does the best one when only the part pays.
         scores = np.zeros(len(solver.labels))
@@ -152,7 +146,9 @@ class Gate:
             if places[line] >= 0
         }
         return (
-            Constraints(given) if given and len(given) == len(self._solver.context_names) else USUAL
+            Constraints(given)
+            if given and len(given) == len(self._solver.structure.context_names)
+            else USUAL
         )
 
 
@@ -168,37 +164,7 @@ def _parts(lines: Ints, groups: Ints, components: Ints) -> Iterator[tuple[int, l
 def _is_action_in_some_order(solver: Solver, constraints: Constraints) -> bool:
     """Whether the open components make an action. A set of the user's own may need its order."""
     with suppress(ActionError):
-        if solver.ordered and constraints.available is not None:
+        if solver.structure.ordered and constraints.available is not None:
             best = solver.solve(np.zeros(len(solver.labels)), Stream.seeded(0), constraints)
             return np.array_equal(np.sort(best), np.flatnonzero(constraints.available))
     return False
-
-
-def _own_ends(solver: PathSolver, edges: list[int]) -> Constraints:
-    """Where a log does not give a route's ends, take those that its edges have."""
-    tails, heads = solver.tails[edges].tolist(), solver.heads[edges].tolist()
-    nodes = tails + heads
-    ends = [node for node in nodes if nodes.count(node) == 1] or nodes or [0]
-    return Constraints({"source": solver.nodes[ends[0]], "target": solver.nodes[ends[-1]]})
-
-
-def _in_travel_order(solver: PathSolver, edges: list[int], node: int) -> list[int]:
-    """Follow the edges from `node`. Any that are never reached come last."""
-    left = {edge: (int(solver.tails[edge]), int(solver.heads[edge])) for edge in edges}
-    route = []
-    while onward := [e for e, ends in left.items() if node in ends[: 1 if solver.directed else 2]]:
-        route.append(onward[0])
-        tail, head = left.pop(onward[0])
-        node = head if tail == node else tail
-    return [*route, *left]
-
-
-def _require_stretches(solver: PathSolver, edges: list[int]) -> None:
-    """The part of a route that was seen is stretches of road that neither fork nor close."""
-    tails, heads = solver.tails[edges].tolist(), solver.heads[edges].tolist()
-    graph = nx.MultiGraph(zip(tails, heads, strict=True))
-    forks = any(degree > 2 for _, degree in graph.degree) or (
-        solver.directed and min(len(set(tails)), len(set(heads))) < len(edges)
-    )
-    if forks or (edges and not nx.is_forest(graph)):
-        raise ActionError(f"the edges {[solver.labels[at] for at in edges]} fork or form a loop")

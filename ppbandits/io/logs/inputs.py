@@ -77,8 +77,12 @@ def _listed_actions(problem: Problem, log: Lines) -> dict[str, Floats]:
     cells, component, seen = log.cells, log.component, log.seen
     groups = log.rounds if log.lists_actions else None
     shares_rounds = log.round is not None and pd.Series(log.rounds[seen]).duplicated().any()
-    shows_others = solver.single and feedback.kind in ("full", "function") and shares_rounds
-    if feedback.shows_components and (solver.points or (shows_others and _matters(problem))):
+    shows_others = (
+        solver.structure.single and feedback.kind in ("full", "function") and shares_rounds
+    )
+    if feedback.shows_components and (
+        solver.structure.points or (shows_others and _matters(problem))
+    ):
         raise DataError(
             "the model reads the action, and the components that were seen do not tell it. "
             "Give it in a column 'action[label]' or 'position[label]' for each component"
@@ -92,13 +96,13 @@ def _listed_actions(problem: Problem, log: Lines) -> dict[str, Floats]:
         cells.refuse_any(seen & (places < 0), component, "it needs the action")
     elif _matters(problem):
         cells.refuse_any((places >= 0) & (groups < 0), log.round, "it needs a round")
-    if solver.points:
+    if solver.structure.points:
         return {"action": np.array([*found, np.zeros(len(solver.labels))])[places]}
     column = cells.find("position") if "position" in problem.spec.inputs.names else None
-    alone = groups is None and problem.feedback.shows_components and not solver.single
+    alone = groups is None and problem.feedback.shows_components and not solver.structure.single
     if alone and (column is None or "action" in problem.spec.inputs.names):
         raise DataError("the model reads the whole action, so say which rows made one with round=")
-    if groups is None and not solver.single and not alone:
+    if groups is None and not solver.structure.single and not alone:
         labelled = cells.frame[component].map(
             lambda cell: isinstance(cell, list | tuple | np.ndarray)
         )

@@ -79,7 +79,9 @@ class Lines:
     @property
     def lists_actions(self) -> bool:
         """Whether the lines that share a round name the components of one action."""
-        return self.round is not None and not (self._problem.solver.single or self._holds_actions)
+        return self.round is not None and not (
+            self._problem.solver.structure.single or self._holds_actions
+        )
 
     def are_periods(self, listed: bool) -> bool:
         """Whether a round is a stretch of time with any number of actions, such as a day.
@@ -92,7 +94,9 @@ class Lines:
     def _seem_periods(self) -> bool:
         problem, entries = self._problem, self.entries
         kind = problem.feedback.kind
-        if (self.counts[self.seen] != 1).any() or (problem.solver.single and kind == "semi"):
+        if (self.counts[self.seen] != 1).any() or (
+            problem.solver.structure.single and kind == "semi"
+        ):
             return True
         if kind != "cascade" and self.count is not None:
             return True
@@ -127,14 +131,14 @@ class Lines:
 
     def _parse(self, cell: Any) -> Any:
         solver = self._problem.solver
-        if not solver.points:
+        if not solver.structure.points:
             try:
                 return self._find(cell)
             except ActionError:
                 if not isinstance(cell, tuple):
                     raise
         self._holds_actions = True
-        if solver.context_names:  # checked later, in its line's context
+        if solver.structure.context_names:  # checked later, in its line's context
             return np.array([solver.labels.find(label) for label in cell], dtype=np.int64)
         return solver.parse(cell)
 
@@ -179,7 +183,7 @@ class Lines:
     def _row_by_row(self, present: Bools) -> Ints:
         problem = self._problem
         one_line = (
-            problem.solver.single and problem.feedback.kind == "semi"
+            problem.solver.structure.single and problem.feedback.kind == "semi"
         ) or not problem.feedback.shows_components
         if problem.marginalised.coupled and not one_line:
             raise DataError(

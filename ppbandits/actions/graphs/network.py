@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 from scipy.sparse.linalg import cg
 
-from ppbandits.actions.search import Acyclic, Cyclic
+from ppbandits.actions.graphs.search import Acyclic, Cyclic
 from ppbandits.core.arrays import Bools, Floats, Ints
 
 

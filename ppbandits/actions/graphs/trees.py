@@ -9,9 +9,10 @@ from scipy.sparse import csgraph, csr_array
 from scipy.sparse.linalg import splu
 
 from ppbandits.actions.components import KernelSolver
-from ppbandits.actions.edges import GraphSet, GraphSolver
+from ppbandits.actions.graphs.edges import GraphSet, GraphSolver
 from ppbandits.actions.ordering import sort_by_cost
 from ppbandits.actions.protocol import USUAL, Constraints, Solver
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Bools, Floats, Ints
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -89,6 +90,7 @@ class TreeSolver(GraphSolver, KernelSolver):
         super().__init__(actions, labels, minimize)
         nodes, edges = len(self.nodes), len(self.edges)
         self.width, self.directed = nodes - 1, False
+        self.structure = Structure(Kind.TREE, compiled=True)
         self.kernel = Kruskal(
             self.sign,
             self.tails,

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csgraph, csr_array, vstack
 
-from ppbandits.actions.edges import GraphSet, GraphSolver
+from ppbandits.actions.graphs.edges import GraphSet, GraphSolver
 from ppbandits.actions.noise import with_noise
 from ppbandits.actions.polytope import Polytope
 from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
@@ -131,6 +132,7 @@ class MatchingSolver(GraphSolver):
     def __init__(self, actions: Matching, labels: Labels, minimize: bool) -> None:
         super().__init__(actions, labels, minimize)
         self.width, self.directed = max(min(len(self.nodes) // 2, len(self.edges)), 1), False
+        self.structure = Structure(Kind.MATCHING)
 
     @cached_property
     def _usual_pairs(self) -> _Pairs:

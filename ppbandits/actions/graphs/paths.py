@@ -7,10 +7,12 @@ import networkx as nx
 import numpy as np
 
 from ppbandits.actions.components import KernelSolver, solve_one, stable_text
-from ppbandits.actions.edges import GraphSet, GraphSolver
-from ppbandits.actions.network import Arcs, lay_out
+from ppbandits.actions.graphs import logged_routes
+from ppbandits.actions.graphs.edges import GraphSet, GraphSolver
+from ppbandits.actions.graphs.network import Arcs, lay_out
+from ppbandits.actions.graphs.search import BestRoute, Cyclic
 from ppbandits.actions.protocol import USUAL, Constraints, Solver
-from ppbandits.actions.search import BestRoute, Cyclic
+from ppbandits.actions.structure import Kind, Structure
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import ActionError, DataError
 from ppbandits.core.labels import Labels
@@ -43,15 +45,12 @@ class ShortestPath(GraphSet):
 class PathSolver(GraphSolver, KernelSolver):
     """`source` and `target` are indices in `nodes`, or None where `endpoints` must be asked."""
 
-    ordered = True
-
     def __init__(self, actions: ShortestPath, labels: Labels, minimize: bool) -> None:
         super().__init__(actions, labels, minimize)
         self._actions = actions
         self._arcs = Arcs.along(len(self.nodes), self.tails, self.heads, self.directed)
         self.source = self.target = None
         if actions.source is None:
-            self.context_names = ("source", "target")
             self._network, self._number, self.width = lay_out(self._arcs, None)
         else:
             self.source = actions.find_node(actions.source, "source")
@@ -59,16 +58,21 @@ class PathSolver(GraphSolver, KernelSolver):
             ends = self.source, self.target
             self._network, self._number, self.width = lay_out(self._arcs, ends)
             self.kernel = self.kernel_for(USUAL)
-
-    @property
-    def needs_nonnegative(self) -> bool:  # type: ignore[override]
-        return self.minimize and isinstance(self._network, Cyclic)
+        self.structure = Structure(
+            Kind.ROUTE,
+            compiled=True,
+            ordered=True,
+            needs_nonnegative=minimize and isinstance(self._network, Cyclic),
+            context_names=("source", "target") if actions.source is None else (),
+        )
 
     def endpoints(self, constraints: Constraints = USUAL) -> tuple[int, int]:
         """Return the indices in `nodes` of this round's source and target."""
         if self.source is not None and self.target is not None:
             return self.source, self.target
-        if missing := [name for name in self.context_names if name not in constraints.context]:
+        if missing := [
+            name for name in self.structure.context_names if name not in constraints.context
+        ]:
             raise DataError(
                 f"the route has no fixed endpoints, and the context lacks {missing[0]!r}; "
                 'pass context={"source": ..., "target": ...}'
@@ -142,6 +146,19 @@ class PathSolver(GraphSolver, KernelSolver):
             raise ActionError(
                 f"the route ends at {self.nodes[node]!r}, not at the target {self.nodes[target]!r}"
             )
+
+    def arrange(
+        self, components: list[int], constraints: Constraints, in_order: bool
+    ) -> tuple[list[int], Constraints]:
+        if self.source is None and not constraints.context:
+            constraints = logged_routes.own_ends(self, components)
+        if not in_order:
+            source, _ = self.endpoints(constraints)
+            components = logged_routes.in_travel_order(self, components, source)
+        return components, constraints
+
+    def check_part(self, components: list[int]) -> None:
+        logged_routes.require_stretches(self, components)
 
     def enumerate(self, limit: int, constraints: Constraints = USUAL) -> Any | None:
         ends = self.endpoints(constraints)

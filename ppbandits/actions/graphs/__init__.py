@@ -1,0 +1,1 @@
+"""Action sets on a networkx graph, whose components are its edges."""
