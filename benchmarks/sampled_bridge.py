@@ -18,7 +18,7 @@ def main(runs="10", horizon="200"):
     runs, horizon, totals = int(runs), int(horizon), []
     for effort in 1, 10:
         problem = binary_bridge.problem()
-        problem._plans["mcmc"] = sampling.plan(problem.marginalised, "mcmc", effort=effort)
+        problem.compiled.plans["mcmc"] = sampling.plan(problem.marginalised, "mcmc", effort=effort)
         options = {"engine": "mcmc", "measures": (), "progress": False, "rng": 0}
         ppb.simulate(problem, horizon=3, **options)
         start = time.process_time()

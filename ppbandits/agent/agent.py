@@ -12,8 +12,9 @@ import xarray as xr
 
 from ppbandits import information
 from ppbandits.actions.gate import is_built_in
+from ppbandits.agent import persistence
 from ppbandits.agent.learner import Learner
-from ppbandits.core.checks import MAX_NUMBERS, require_count
+from ppbandits.core.checks import MAX_NUMBERS, require_count, require_room
 from ppbandits.core.errors import BanditError, DataError, ModelError
 from ppbandits.core.estimate import Estimate
 from ppbandits.io import logs, storage
@@ -22,7 +23,7 @@ from ppbandits.model.conditioned import conditioned_model
 from ppbandits.policies import Policy, Thompson
 from ppbandits.policies.protocol import own_copy
 from ppbandits.problem.decision import UNSIGNED, Decision, OpenRound, issuer_of
-from ppbandits.problem.inputs import RoundContext, same_value
+from ppbandits.problem.inputs import Context, same_value
 from ppbandits.problem.problem import Problem, require_problem
 
 MAX_PENDING = 5_000_000
@@ -103,9 +104,7 @@ class Agent:
         self, context: Any = None, available: Any = None, propensity: bool = False
     ) -> Decision:
         """Choose an action, among the `available` labels if they are given."""
-        (entry,) = self._decide(
-            None, self.problem.inputs.round_context(context, available), propensity
-        )
+        (entry,) = self._decide(None, self.problem.inputs.read(context, available), propensity)
         return entry.decision
 
     def choose_many(
@@ -113,14 +112,10 @@ class Agent:
     ) -> list[Decision]:
         """Make `count` decisions at once, all in one context."""
         require_count("count", count)
-        opened = self._decide(
-            count, self.problem.inputs.round_context(context, available), propensity
-        )
+        opened = self._decide(count, self.problem.inputs.read(context, available), propensity)
         return [entry.decision for entry in opened]
 
-    def _decide(
-        self, count: int | None, round_context: RoundContext, propensity: bool
-    ) -> list[OpenRound]:
+    def _decide(self, count: int | None, context: Context, propensity: bool) -> list[OpenRound]:
         learner = self._learner
         with self._lock:
             if len(learner.pending) + (count or 1) > self._max_pending:
@@ -129,7 +124,7 @@ class Agent:
                 )
             before = own_copy(learner.policy) if self._may_keep_state else learner.policy
             try:
-                return learner.decide(round_context, count, propensity)
+                return learner.decide(context, count, propensity)
             except BaseException:
                 learner.policy = before
                 raise
@@ -152,12 +147,10 @@ class Agent:
                 return
             if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
                 raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
-            round_context = problem.inputs.round_context(context)
-            choice = problem.inputs.choice(decision_or_action, round_context.constraints)
+            context = problem.inputs.read(context)
+            choice = problem.inputs.choice(decision_or_action, context.constraints)
             indices, values = problem.reports.read(choice, outcome)
-            learner.record_new(
-                indices, values, problem.inputs.with_action(round_context.inputs, choice)
-            )
+            learner.record_new(indices, values, problem.inputs.with_action(context.inputs, choice))
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
         pending = self._learner.pending.get(decision.id)
@@ -189,10 +182,10 @@ class Agent:
         if context is None:
             return True
         inputs = self.problem.inputs
-        round_context = inputs.round_context(context)
-        given = inputs.with_action(round_context.inputs, entry.choice)
-        return np.array_equal(given, entry.inputs) and inputs.same_extras(
-            round_context.constraints.context, entry.decision.context
+        context = inputs.read(context)
+        played = inputs.with_action(context.inputs, entry.choice)
+        return np.array_equal(played, entry.inputs) and inputs.same_extras(
+            context.constraints.context, entry.decision.context
         )
 
     def drop(self, decision: Decision) -> None:
@@ -225,7 +218,7 @@ class Agent:
     def _measure(self, measure: Any, context: Any, available: Any, **options: Any) -> Any:
         with self._lock:
             return measure(
-                self._learner.look(self.problem.inputs.round_context(context, available)), **options
+                self._learner.look(self.problem.inputs.read(context, available)), **options
             )
 
     def entropy(self, context: Any = None, available: Any = None, **options: Any) -> Estimate:
@@ -268,9 +261,12 @@ class Agent:
         Variables that read the context are included only if one is given.
         """
         require_count("draws", draws)
-        inputs = None if context is None else self.problem.inputs.round_context(context).inputs
+        problem, learner = self.problem, self._learner
+        inputs = None if context is None else problem.inputs.read(context).inputs
+        require_room(draws * (problem.spec.theta.size + len(problem.labels)), f"{draws:,} draws")
         with self._lock:
-            exporter = Exporter(self._learner, draws, inputs)
+            found = learner.engine.look(draws, stream := learner.look_stream)
+            exporter = Exporter(problem, found, learner.history.read(), stream, inputs)
             return exporter.tree(prior, posterior_predictive, log_likelihood)
 
     def to_pymc(self) -> Any:
@@ -282,7 +278,7 @@ class Agent:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the agent to one NetCDF file. A crash leaves any earlier file whole."""
         with self._lock:
-            storage.save(path, self._learner)
+            storage.save(path, self.problem, persistence.take(self._learner))
 
     @classmethod
     def load(
@@ -300,7 +296,7 @@ class Agent:
         require_problem(problem)
         saved = storage.Saved(path, problem)
         agent = cls(problem, policy or saved.policy(), engine=saved.engine, discount=saved.discount)
-        saved.restore(agent._learner, rng)
+        persistence.restore(agent._learner, saved.state(agent._learner.plan), rng)
         return agent
 
 

@@ -29,7 +29,7 @@ from ppbandits.problem.decision import (
     new_issuer,
     sign,
 )
-from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.inputs import Context
 from ppbandits.problem.problem import Problem
 from ppbandits.problem.realised import realised_scores
 
@@ -68,11 +68,11 @@ class Learner:
         """Return who signed a round's decision, or `UNSIGNED` if that is not known."""
         return next((own for first, own in reversed(self.issuers) if first <= round_), UNSIGNED)
 
-    def look(self, round_context: RoundContext, kind: type[Belief] = Belief) -> Belief:
+    def look(self, context: Context, kind: type[Belief] = Belief) -> Belief:
         return kind(
             self.problem,
             self.engine,
-            round_context,
+            context,
             self.look_stream,
             self._elapsed(),
             self.sample_means,
@@ -83,7 +83,7 @@ class Learner:
         return max(self.rounds, self.history.values_seen // self.problem.feedback.most_shown)
 
     def decide(
-        self, round_context: RoundContext, count: int | None = None, propensity: bool = False
+        self, context: Context, count: int | None = None, propensity: bool = False
     ) -> list[OpenRound]:
         """Open one round, or `count` at once."""
         mark = self._mark()
@@ -93,24 +93,24 @@ class Learner:
             belief = self._belief(
                 self.problem,
                 self.engine,
-                round_context,
+                context,
                 self.stream,
                 elapsed,
                 self.sample_means,
                 False,
             )
             if propensity:
-                look = self.look(round_context, self._belief)
+                look = self.look(context, self._belief)
                 found = zip(*ask_with_propensities(policy, belief, look, count), strict=True)
                 opened = [
-                    self._open(round_, pick, round_context, *figures)
+                    self._open(round_, pick, context, *figures)
                     for round_, (pick, figures) in enumerate(found, first)
                 ]
             elif count is None and self._trusted:
-                opened = [self._open(first, policy.choose(belief), round_context)]
+                opened = [self._open(first, policy.choose(belief), context)]
             else:
                 picks = enumerate(ask(policy, belief, count), first)
-                opened = [self._open(round_, pick, round_context) for round_, pick in picks]
+                opened = [self._open(round_, pick, context) for round_, pick in picks]
             self._advance(len(opened))
             return opened
         except BaseException:
@@ -121,15 +121,15 @@ class Learner:
         self,
         round_: int,
         pick: Pick,
-        round_context: RoundContext,
+        context: Context,
         propensity: float | None = None,
         error: float | None = None,
     ) -> OpenRound:
         problem, (scores, choice) = self.problem, pick
         choice = np.asarray(choice, problem.objective.choice_type)
-        action, context = problem.solver.name(choice), round_context.constraints.context
-        decision = issue(self.issuer, round_, action, scores, context, propensity, error)
-        inputs = problem.inputs.with_action(round_context.inputs, choice)
+        action, named = problem.solver.name(choice), context.constraints.context
+        decision = issue(self.issuer, round_, action, scores, named, propensity, error)
+        inputs = problem.inputs.with_action(context.inputs, choice)
         # A named tuple's own constructor takes twice as long.
         entry = tuple.__new__(OpenRound, (decision, choice, inputs, NO_INDICES, NO_VALUES))
         self.pending[round_] = entry
@@ -181,7 +181,7 @@ class Learner:
         rows = select(rows, rounds == decision.id)
         if not len(rows.indices):
             return None
-        constraints = problem.inputs.round_context(decision.context).constraints
+        constraints = problem.inputs.read(decision.context).constraints
         choice = problem.inputs.decided(decision.action, constraints)
         return OpenRound(decision, choice, rows.inputs[0], rows.indices, rows.values)
 

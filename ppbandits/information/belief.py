@@ -11,7 +11,7 @@ from ppbandits.core.checks import require_count, require_room
 from ppbandits.core.errors import ModelError
 from ppbandits.inference.protocol import Draws, Engine
 from ppbandits.jit import Stream
-from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.inputs import Context
 
 if TYPE_CHECKING:
     from ppbandits.problem.problem import Problem
@@ -34,9 +34,9 @@ class Belief:
 
     __slots__ = (
         "_engine",
+        "context",
         "looking",
         "problem",
-        "round_context",
         "rounds",
         "sample_means",
         "stream",
@@ -46,16 +46,16 @@ class Belief:
         self,
         problem: Problem,
         engine: Engine,
-        round_context: RoundContext,
+        context: Context,
         stream: Stream,
         rounds: int = 0,
         sample_means: Any = None,
         looking: bool = True,
     ) -> None:
-        self.problem, self._engine, self.round_context, self.stream = (
+        self.problem, self._engine, self.context, self.stream = (
             problem,
             engine,
-            round_context,
+            context,
             stream,
         )
         self.rounds, self.sample_means, self.looking = rounds, sample_means, looking
@@ -94,23 +94,23 @@ class Belief:
 
     def scores(self, thetas: Floats) -> Floats:
         """Return each component's mean score under each row of θ."""
-        return self.problem.objective.scores(thetas, self.round_context)
+        return self.problem.objective.scores(thetas, self.context)
 
     def solve(self, scores: Floats) -> Choice:
         """Return the oracle's answer for one vector of scores."""
-        return self.problem.objective.solve(scores, self.stream, self.round_context)
+        return self.problem.objective.solve(scores, self.stream, self.context)
 
     def best(self, theta: Floats) -> tuple[Floats | None, Choice]:
         """Return the scores under `theta`, if the problem has any, and the best action."""
-        return self.problem.objective.best(theta, self.stream, self.round_context)
+        return self.problem.objective.best(theta, self.stream, self.context)
 
     def best_many(self, thetas: Floats) -> Any:
         """Return the best action under each row of θ, as `Solver.solve_many` does."""
-        return self.problem.objective.best_many(thetas, self.stream, self.round_context)
+        return self.problem.objective.best_many(thetas, self.stream, self.context)
 
     def values(self, thetas: Floats, choices: Any) -> Floats:
         """Return each action's mean reward, or negated cost, as `(theta, choice)`."""
-        return self.problem.objective.values(thetas, choices, self.round_context)
+        return self.problem.objective.values(thetas, choices, self.context)
 
     def admit(self, pick: Any, source: str) -> tuple[Floats | None, Choice]:
         """Return a private copy of a policy's pick, if it can be played in this round."""
@@ -119,9 +119,7 @@ class Belief:
         scores, choice = pick
         if scores is not None:
             scores = self._one_each(scores, f"the scores that {source} returns")
-        return scores, gate.admit(
-            self.problem.solver, choice, self.round_context.constraints, source
-        )
+        return scores, gate.admit(self.problem.solver, choice, self.context.constraints, source)
 
     def _one_each(self, scores: Any, what: str) -> Floats:
         scores, size = _floats(scores, what), len(self.problem.labels)
@@ -173,7 +171,7 @@ class CheckedBelief(Belief):
     def values(self, thetas: Floats, choices: Any) -> Floats:
         thetas, rows = self._thetas(thetas, 2), gate.as_rows(self.problem.solver, choices)
         for row in rows if self.problem.inputs.action_is_index else ():
-            self.problem.inputs.with_action(self.round_context.inputs, row)
+            self.problem.inputs.with_action(self.context.inputs, row)
         return super().values(thetas, rows)
 
     def _count(self, count: Any) -> int:
@@ -186,7 +184,7 @@ class CheckedBelief(Belief):
         if theta.ndim != rank or theta.shape[-1] != layout.size or (rank == 2 and not len(theta)):
             wanted = "one θ, as draw()" if rank == 1 else "rows of θ, as draws(count)"
             raise ModelError(f"expected {wanted} returns, not an array of the shape {theta.shape}")
-        for name, (low, high) in self.problem.discrete_bounds.items():
+        for name, (low, high) in self.problem.compiled.discrete_bounds.items():
             entries = theta[..., layout.slices[name]]
             if not ((entries >= low) & (entries <= high) & np.isfinite(entries)).all():
                 raise ModelError(f"θ gives {name!r} a value that its prior rules out")

@@ -42,7 +42,7 @@ def draws_are_quick(belief: Belief) -> bool:
 
 def log_count(belief: Belief) -> float:
     """Return an upper bound on the log of the number of actions."""
-    solver, constraints = belief.problem.solver, belief.round_context.constraints
+    solver, constraints = belief.problem.solver, belief.context.constraints
     if constraints is not USUAL:
         # Counting a large graph's routes each round would take longer than drawing them.
         return np.inf if solver.structure.kind is Kind.ROUTE else solver.log_count(constraints)
@@ -62,7 +62,7 @@ def few_actions(belief: Belief, limit: int) -> Any | None:
     """Return every open action, if there are at most `limit` and listing them is quick."""
     if len(belief.problem.labels) > _MOST_LISTED:
         return None
-    return belief.problem.solver.enumerate(limit, belief.round_context.constraints)
+    return belief.problem.solver.enumerate(limit, belief.context.constraints)
 
 
 def batches(belief: Belief, draws: int | None) -> Iterator[tuple[Floats, bool]]:

@@ -21,7 +21,7 @@ def optimal_actions(belief: Belief, draws: int | None = None) -> pd.Series:
     """
     problem = belief.problem
     if problem.solver.structure.single:
-        available = belief.round_context.constraints.available
+        available = belief.context.constraints.available
         shares = component_probabilities(belief, draws)
         shares = shares if available is None else shares[available]
         actions, values = list(shares.index), shares.to_numpy()
@@ -55,7 +55,7 @@ def _shares(belief: Belief, rows: Any) -> Floats:
 
 def _uninformed(belief: Belief, size: float) -> Floats:
     """Return the shares under a draw that knows only the open actions, which hold about `size`."""
-    solver, available = belief.problem.solver, belief.round_context.constraints.available
+    solver, available = belief.problem.solver, belief.context.constraints.available
     if not solver.structure.single and (rows := few_actions(belief, _MOST_LISTED)) is not None:
         return _shares(belief, rows)
     is_open = np.ones(len(solver.labels)) if available is None else available

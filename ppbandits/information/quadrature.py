@@ -42,7 +42,7 @@ class ProbabilityOfBest:
         structure = solver.structure
         if structure.kind is not Kind.TOP or structure.at_most or solver.width > _WIDEST:
             return None
-        entrants = solver.open_components(belief.round_context.constraints)
+        entrants = solver.open_components(belief.context.constraints)
         too_large = solver.width > 1 and len(entrants) * _grid_size(solver.width) > _MOST_CELLS
         if too_large or len(entrants) < solver.width:
             return None

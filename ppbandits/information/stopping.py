@@ -51,10 +51,10 @@ def _candidates(belief: Belief, draws: int | None) -> Any:
     """Return the best action for the mean. Unless worth is linear in the scores, add its rivals."""
     objective, totals, optima, count = belief.problem.objective, np.zeros(1), [], 0
     linear = objective.reward is None and not objective.action_value.cascade
-    listed = objective.candidates(belief.round_context) if objective.score is None else None
+    listed = objective.candidates(belief.context) if objective.score is None else None
     if linear and (means := exact_means(belief)) is not None:
         return Optima.group(
-            objective.solve_many(means[None], belief.stream, belief.round_context)
+            objective.solve_many(means[None], belief.stream, belief.context)
         ).distinct
     for thetas, _ in batches(belief, draws):
         count += len(thetas)
@@ -66,7 +66,7 @@ def _candidates(belief: Belief, draws: int | None) -> Any:
         optima += [] if linear else [belief.best_many(thetas)]
     if listed is not None:
         return listed[[np.argmax(totals)]]
-    rows = objective.solve_many(totals[None] / count, belief.stream, belief.round_context)
+    rows = objective.solve_many(totals[None] / count, belief.stream, belief.context)
     if linear:
         return Optima.group(rows).distinct
     grouped = Optima.group(np.concatenate([rows, *optima]))

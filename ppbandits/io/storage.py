@@ -6,14 +6,13 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ppbandits import policies
-from ppbandits.agent.learner import Learner
-from ppbandits.core.arrays import Floats
+from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import StorageError
 from ppbandits.core.rows import Rows
 from ppbandits.inference.protocol import Plan
@@ -22,29 +21,45 @@ from ppbandits.io.files import write_netcdf
 from ppbandits.io.fingerprint import format1, functions
 from ppbandits.io.fingerprint.contents import sha256
 from ppbandits.jit import Stream
+from ppbandits.policies.sample_means import SampleMeans
 from ppbandits.problem.decision import UNSIGNED, Decision, OpenRound
 from ppbandits.problem.problem import Problem
 
 FORMAT = 2
 _KIND = "ppbandits agent"
+# The files' own words never change: "slots" are outcome indices, and "tally" is the sample means.
+_ROW_COLUMNS = "starts", "slots", "values", "inputs", "weights"
 
 
-def save(path: str | os.PathLike[str], learner: Learner) -> None:
-    problem = learner.problem
-    rounds, rows = learner.history.read()
+class AgentState(NamedTuple):
+    """All that an agent goes on from, as plain values."""
+
+    policy: str  # as `policies.to_text` writes it
+    plan: Plan
+    engine_option: str
+    engine: Mapping[str, Any] | None  # None: rebuild it from the history
+    discount: float
+    rounds: int
+    history: tuple[Ints, Rows]
+    pending: dict[int, OpenRound]
+    issuers: list[tuple[int, int]]
+    streams: tuple[Any, Any]  # the words of the stream for choices, and of that for looks
+    sample_means: SampleMeans | None
+
+
+def save(path: str | os.PathLike[str], problem: Problem, state: AgentState) -> None:
+    (rounds, rows), means = state.history, state.sample_means
     probe = fingerprint.take(problem, rows.inputs)
     outline = probe.pop("outline")
     groups = {
         "problem": probe,
-        "history": {"rounds": rounds, **rows._asdict()},
-        "pending": _pack_pending(problem, [entry for _, entry in sorted(learner.pending.items())]),
-        "issuers": {"since": np.array(learner.issuers, dtype=np.int64)},
-        "engine": learner.engine.state(),
-        "coordinates": {"probe": _coordinates(learner.plan)[0], "order": _order(problem)},
-        "streams": {"choices": learner.stream.words(), "looks": learner.look_stream.words()},
-        "tally": {"pulls": learner.sample_means.pulls, "totals": learner.sample_means.totals}
-        if learner.sample_means
-        else {},
+        "history": {"rounds": rounds, **dict(zip(_ROW_COLUMNS, rows, strict=True))},
+        "pending": _pack_pending(problem, [entry for _, entry in sorted(state.pending.items())]),
+        "issuers": {"since": np.array(state.issuers, dtype=np.int64)},
+        "engine": state.engine or {},
+        "coordinates": {"probe": _coordinates(state.plan)[0], "order": _order(problem)},
+        "streams": {"choices": state.streams[0], "looks": state.streams[1]},
+        "tally": {"pulls": means.pulls, "totals": means.totals} if means else {},
     }
     variables, contents = _pack(groups)
     dataset = xr.Dataset(
@@ -55,11 +70,11 @@ def save(path: str | os.PathLike[str], learner: Learner) -> None:
             "contents": json.dumps(contents),
             "problem": outline,
             "functions": json.dumps(functions.take(problem)),
-            "policy": policies.to_text(learner.policy),
-            "engine": learner.engine_option,
-            "discount": learner.discount,
-            "rounds": learner.rounds,
-            "tally_cap": float(learner.sample_means.cap if learner.sample_means else 0),
+            "policy": state.policy,
+            "engine": state.engine_option,
+            "discount": state.discount,
+            "rounds": state.rounds,
+            "tally_cap": float(means.cap if means else 0),
         },
     )
     write_netcdf(dataset.assign_attrs(checksum=_checksum(dataset)), path)
@@ -179,30 +194,31 @@ class Saved:
             and np.allclose(stored["probe"], probe, rtol=1e-9, atol=0)
         )
 
-    def restore(self, learner: Learner, rng: Any) -> None:
-        history, streams = dict(self._groups["history"]), self._groups["streams"]
-        rounds, sample_means = history.pop("rounds"), learner.sample_means
-        learner.rounds = self._rounds
-        learner.history.extend(rounds, Rows(**history))
-        learner.pending = _unpack_pending(self._problem, self._groups["pending"])
-        issuers = self._groups.get("issuers", {"since": np.array([(0, UNSIGNED)])})
-        learner.succeed(issuers["since"].tolist())
-        if self._engine_fits(learner.plan):
-            learner.engine.restore(self._groups["engine"])
-        else:
-            learner.rebuild_engine()
+    def state(self, plan: Plan) -> AgentState:
+        groups = self._groups
+        history = groups["history"]
+        issuers = groups.get("issuers", {"since": np.array([(0, UNSIGNED)])})
+        return AgentState(
+            policy=self._dataset.attrs["policy"],
+            plan=plan,
+            engine_option=self.engine,
+            engine=groups["engine"] if self._engine_fits(plan) else None,
+            discount=self.discount,
+            rounds=self._rounds,
+            history=(history["rounds"], Rows(*(history[name] for name in _ROW_COLUMNS))),
+            pending=_unpack_pending(self._problem, groups["pending"]),
+            issuers=issuers["since"].tolist(),
+            streams=(groups["streams"]["choices"], groups["streams"]["looks"]),
+            sample_means=self._sample_means(),
+        )
+
+    def _sample_means(self) -> SampleMeans | None:
         # Format 1 kept no cap, but a built-in policy implies it.
         cap = self._dataset.attrs.get("tally_cap", self._policy and self._policy.sample_means_cap)
-        if sample_means and sample_means.cap == cap:
-            sample_means.pulls[:], sample_means.totals[:] = map(
-                self._groups["tally"].get, ("pulls", "totals")
-            )
-        else:
-            learner.count_rows(*learner.history.read())
-        learner.stream.reset(streams["choices"])
-        learner.look_stream.reset(streams["looks"])
-        if rng is not None:
-            Stream.reseed(rng, [learner.stream, learner.look_stream])
+        stored = self._groups["tally"]
+        if not (cap and stored):
+            return None
+        return SampleMeans(stored["pulls"], stored["totals"], float(cap))
 
 
 def _ragged(name: str, parts: Iterable[Any], dtype: type) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class BayesUCB(Policy):
 
     def choose_many(self, belief: Belief, count: int) -> list[Pick]:
         objective, drawn, picks = belief.problem.objective, None, list[Pick]()
-        choices = objective.candidates(belief.round_context) if objective.score is None else None
+        choices = objective.candidates(belief.context) if objective.score is None else None
         for _ in range(count):
             if (indices := self._exact(belief)) is None:
                 if drawn is None:

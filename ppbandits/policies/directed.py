@@ -37,7 +37,7 @@ class InformationDirected(Policy):
         return self.choose_many(belief, 1)[0]
 
     def choose_many(self, belief: Belief, count: int) -> list[Pick]:
-        solver, constraints = belief.problem.solver, belief.round_context.constraints
+        solver, constraints = belief.problem.solver, belief.context.constraints
         generator = belief.stream.generator
         thetas = belief.draws(affordable(belief, self.draws, _SMALL_SET))
         usual = constraints is USUAL or (

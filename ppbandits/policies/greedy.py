@@ -52,9 +52,7 @@ class Greedy(Policy):
             means = self._means(belief) if means is None else means
             if objective.score is None:
                 (best,) = random_argmax(means[None], belief.stream)
-                picks.append(
-                    (None, objective.unpadded(objective.candidates(belief.round_context)[best]))
-                )
+                picks.append((None, objective.unpadded(objective.candidates(belief.context)[best])))
             else:
                 picks.append((means.copy(), belief.solve(means)))
         return picks
@@ -63,7 +61,7 @@ class Greedy(Policy):
         """Return the mean of each score or, if there are none, of each action's reward."""
         objective = belief.problem.objective
         if objective.score is None:
-            choices = objective.candidates(belief.round_context)
+            choices = objective.candidates(belief.context)
             thetas = belief.draws(affordable(belief, self.draws, len(choices)))
             return belief.values(thetas, choices).mean(axis=0)
         if (means := exact_means(belief)) is not None:
@@ -74,7 +72,7 @@ class Greedy(Policy):
         solver = belief.problem.solver
         if (self.epsilon and not solver.structure.single) or (means := exact_means(belief)) is None:
             return super().propensities(belief, choices)
-        available = belief.round_context.constraints.available
+        available = belief.context.constraints.available
         lucky = self.epsilon / (len(means) if available is None else available.sum())
         return [
             Estimate(*(float(lucky + (1 - self.epsilon) * end) for end in estimate))
@@ -101,13 +99,13 @@ def _lowest_random_score(problem: Problem) -> float:
 def _at_random(belief: Belief) -> Pick:
     problem, generator = belief.problem, belief.stream.generator
     if problem.objective.score is None:
-        choices = problem.objective.candidates(belief.round_context)
+        choices = problem.objective.candidates(belief.context)
         return None, problem.objective.unpadded(choices[generator.integers(len(choices))])
     scores = _lowest_random_score(problem) + generator.random(len(problem.labels))
     try:
         return scores, belief.solve(scores)
     except ActionError:  # a program can be unbounded for scores that the model never gives
-        return belief.best(problem.draw_prior(1, belief.stream)[0])
+        return belief.best(problem.compiled.draw_prior(1, belief.stream)[0])
 
 
 @struct

@@ -57,9 +57,7 @@ class _IndexPolicy(Policy):
 
     def _indices(self, belief: Belief) -> Floats:
         if belief.sample_means is None:
-            raise ModelError(
-                f"a policy that asks {self!r} to choose needs the same sample_means_cap"
-            )
+            raise ModelError(f"to ask {self!r} to choose, a policy needs the same sample_means_cap")
         scores = np.empty(len(belief.problem.labels))
         _rule(belief.problem, *self._settings()).compute(belief.sample_means, belief.rounds, scores)
         return scores

@@ -87,14 +87,14 @@ def of_batch(
 
 def of_scores(belief: Belief, scores: Any, choices: list[Choice]) -> list[Estimate]:
     """For a policy that hands the oracle these scores, so that only ties are random."""
-    solver, constraints = belief.problem.solver, belief.round_context.constraints
+    solver, constraints = belief.problem.solver, belief.context.constraints
     if solver.structure.single:
         tied = _tied_for_best(-scores if solver.minimize else scores, constraints.available)
         return [Estimate(*[float(tied[arm] / tied.sum())] * 3) for (arm,) in choices]
 
     def solve(count: int) -> Optima:
         rows = belief.problem.objective.solve_many(
-            np.tile(scores, (count, 1)), belief.stream, belief.round_context
+            np.tile(scores, (count, 1)), belief.stream, belief.context
         )
         return Optima.group(rows)
 

@@ -36,7 +36,7 @@ class Thompson(Policy):
         if objective.score is None:
             return [(None, objective.unpadded(row)) for row in belief.best_many(thetas)]
         scores = belief.scores(thetas)
-        rows = objective.solve_many(scores, belief.stream, belief.round_context)
+        rows = objective.solve_many(scores, belief.stream, belief.context)
         return list(zip(scores, map(objective.unpadded, rows), strict=True))
 
     def propensities(self, belief: Belief, choices: list[Choice]) -> list[Estimate]:

@@ -64,7 +64,7 @@ def _table(belief: Belief, thetas: Floats) -> Floats:
     """Return the scores under each θ or, if there are none, every action's reward."""
     objective = belief.problem.objective
     if objective.score is None:
-        return belief.values(thetas, objective.candidates(belief.round_context))
+        return belief.values(thetas, objective.candidates(belief.context))
     return belief.scores(thetas)
 
 
@@ -73,9 +73,9 @@ def _challenger(belief: Belief, table: Floats, leader: Choice) -> Pick | None:
     objective = belief.problem.objective
     rows: Any
     if objective.score is None:
-        rows = objective.candidates(belief.round_context)[random_argmax(table, belief.stream)]
+        rows = objective.candidates(belief.context)[random_argmax(table, belief.stream)]
     else:
-        rows = objective.solve_many(table, belief.stream, belief.round_context)
+        rows = objective.solve_many(table, belief.stream, belief.context)
     differs = (rows[:, : len(leader)] != leader).any(axis=1)
     for at in np.flatnonzero(differs | (rows[:, len(leader) :] >= 0).any(axis=1))[:1]:
         return None if objective.score is None else table[at].copy(), objective.unpadded(rows[at])

@@ -11,7 +11,7 @@ import numpy as np
 from ppbandits.core.arrays import Bools, Floats
 from ppbandits.core.errors import ActionError, ModelError
 from ppbandits.jit import Stream, kernel
-from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.inputs import Context
 
 if TYPE_CHECKING:
     from ppbandits.problem.problem import Problem
@@ -50,25 +50,25 @@ class Agreement:
     def _usual_rivals(self) -> Any:
         return self._solver.enumerate(_RIVALS)
 
-    def __call__(self, round_context: RoundContext) -> None:
-        if round_context is self._last or self._is_total(round_context):
+    def __call__(self, context: Context) -> None:
+        if context is self._last or self._is_total(context):
             return
-        if (key := self._key(round_context)) in self._passed:
+        if (key := self._key(context)) in self._passed:
             return
         first = not self._tried
-        rivals = self._try(round_context, thorough=self._tried < _THOROUGH_CONTEXTS)
+        rivals = self._try(context, thorough=self._tried < _THOROUGH_CONTEXTS)
         if first and rivals is not None:
-            for mask in self._masks(rivals, round_context.constraints.available):
-                constraints = round_context.constraints._replace(available=mask)
-                self._try(RoundContext(round_context.inputs, constraints), thorough=True)
-            self._probes = self._choose_probes(rivals, round_context)
+            for mask in self._masks(rivals, context.constraints.available):
+                constraints = context.constraints._replace(available=mask)
+                self._try(Context(context.inputs, constraints), thorough=True)
+            self._probes = self._choose_probes(rivals, context)
         if len(self._passed) >= _REMEMBERED:
             self._passed.clear()
         self._passed.add(key)
         self._tried += 1
-        self._last = round_context  # type: ignore[assignment]
+        self._last = context  # type: ignore[assignment]
 
-    def _choose_probes(self, rivals: Any, round_context: RoundContext) -> Any:
+    def _choose_probes(self, rivals: Any, context: Context) -> Any:
         """Return None unless the reward has been the scores' total so far."""
         solver, size = self._solver, len(self._solver.labels)
         if self._objective.action_value.cascade or self._action_is_index or size > _RIVALS:
@@ -78,43 +78,43 @@ class Agreement:
         if not solver.structure.points:
             alone[:, 0] = np.arange(size)
         probes = np.vstack([alone, self._stream.generator.permutation(rivals)[:_PROBES]])
-        return probes if self._sums(self._thetas, probes, round_context) else None
+        return probes if self._sums(self._thetas, probes, context) else None
 
-    def _is_total(self, round_context: RoundContext) -> bool:
+    def _is_total(self, context: Context) -> bool:
         """A reward that is the scores' total agrees under any mask, which one draw can show."""
         if self._probes is None:
             return False
         at = next(self._turns) % len(self._thetas)
-        if found := self._sums(self._thetas[at : at + 1], self._probes, round_context):
-            self._last = round_context  # type: ignore[assignment]
+        if found := self._sums(self._thetas[at : at + 1], self._probes, context):
+            self._last = context  # type: ignore[assignment]
         return found
 
-    def _sums(self, thetas: Floats, choices: Any, round_context: RoundContext) -> bool:
+    def _sums(self, thetas: Floats, choices: Any, context: Context) -> bool:
         try:
             totals = self._objective.action_value.table(
-                self._objective.scores(thetas, round_context), choices
+                self._objective.scores(thetas, context), choices
             )
         except ModelError:  # a score overflows under these draws
             return False
-        return _differ_by_constants(totals, self._objective.rewards(thetas, choices, round_context))
+        return _differ_by_constants(totals, self._objective.rewards(thetas, choices, context))
 
-    def _key(self, round_context: RoundContext) -> Any:
-        context, mask = round_context.constraints.context, round_context.constraints.available
+    def _key(self, context: Context) -> Any:
+        named, mask = context.constraints
         return (
-            round_context.inputs.tobytes() if self._reads_context else None,
+            context.inputs.tobytes() if self._reads_context else None,
             None if mask is None else mask.tobytes(),
-            repr([item for item in context.items() if item[0] not in self._data_names]),
-            round_context.inputs.tobytes() if self._solver.structure.reads_any_context else None,
+            repr([item for item in named.items() if item[0] not in self._data_names]),
+            context.inputs.tobytes() if self._solver.structure.reads_any_context else None,
         )
 
-    def _try(self, round_context: RoundContext, thorough: bool) -> Any:
+    def _try(self, context: Context, thorough: bool) -> Any:
         """Return the actions that were compared, or None if the context has no answer."""
         with contextlib.suppress(ActionError):  # it shows by itself, if a real draw meets it
-            return self._compare(round_context, thorough)
+            return self._compare(context, thorough)
         return None
 
-    def _compare(self, round_context: RoundContext, thorough: bool) -> Any:
-        solver, constraints, stream = self._solver, round_context.constraints, self._stream
+    def _compare(self, context: Context, thorough: bool) -> Any:
+        solver, constraints, stream = self._solver, context.constraints, self._stream
         if solver.structure.reads_context or constraints.available is not None:
             rivals = solver.enumerate(_RIVALS, constraints)
         else:
@@ -123,7 +123,7 @@ class Agreement:
         if not thorough:
             count = 12 if rivals is None else min(max(2, _LATER_VALUES // len(rivals)), 12)
             thetas = np.roll(thetas, self._tried * count, axis=0)[:count]
-        scores = self._score.mean.each(thetas, round_context.inputs)
+        scores = self._score.mean.each(thetas, context.inputs)
         finite = np.isfinite(scores).all(axis=1)
         if not finite.any():
             return None
@@ -132,7 +132,7 @@ class Agreement:
         if rivals is None:
             shuffled = stream.generator.permuted(np.tile(scores, (4, 1)), axis=1)
             rivals = np.vstack([answers, solver.solve_many(shuffled, stream, constraints)])
-        values = self._objective.rewards(thetas, np.vstack([answers, rivals]), round_context)
+        values = self._objective.rewards(thetas, np.vstack([answers, rivals]), context)
         usable = np.isfinite(values).all(axis=1)
         own, values = values.diagonal()[usable], values[usable]
         if np.any(values.max(axis=1) > own + 1e-6 * np.abs(values).max(axis=1)):

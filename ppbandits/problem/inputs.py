@@ -20,7 +20,7 @@ from ppbandits.problem.decision import DecisionId, refuse_ids
 _CONTAINERS = {tuple, list, set, frozenset, dict}
 
 
-class RoundContext(NamedTuple):
+class Context(NamedTuple):
     """One round before its action: the model's flat inputs, and what limits the actions."""
 
     inputs: Floats
@@ -77,7 +77,7 @@ class Inputs:
         self.action_is_index = solver.structure.points and "action" in self.indices.names
         self.axes = axes
         self._open_ended = solver.structure.reads_any_context
-        self.blank = RoundContext(spec.example_inputs, USUAL)
+        self.blank = Context(spec.example_inputs, USUAL)
         places = spec.inputs.slices
         starts = [places[name].start if name in places else -1 for name in ACTION_DATA]
         self.reads_action = max(starts) >= 0
@@ -85,7 +85,7 @@ class Inputs:
             starts[0], starts[1], len(solver.labels), solver.structure.points
         )
 
-    def round_context(self, context: Any = None, available: Any = None) -> RoundContext:
+    def read(self, context: Any = None, available: Any = None) -> Context:
         if context is None and available is None and not self.names:
             return self.blank
         context = self._checked(context)
@@ -103,7 +103,7 @@ class Inputs:
         if problem := self.indices.problem_with(inputs):
             raise DataError(f"the context {problem}")
         mask = None if available is None else self._mask(available)
-        return RoundContext(inputs, Constraints(FrozenDict(context), mask))
+        return Context(inputs, Constraints(FrozenDict(context), mask))
 
     def same_extras(self, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
         """Whether two contexts agree in what only the action set reads, such as endpoints."""

@@ -14,7 +14,7 @@ from ppbandits.core.errors import ModelError
 from ppbandits.jit import Stream, Struct, VectorFunction, kernel, pinned, struct
 from ppbandits.model.mean.payoff import Payoff
 from ppbandits.problem.cascade import PricedCascade, best_rankings, cascade_totals
-from ppbandits.problem.inputs import ActionData, Inputs, RoundContext
+from ppbandits.problem.inputs import ActionData, Context, Inputs
 
 MAX_SEARCHED = 100_000
 _NO_SCORES = "a cascade with prices has none that an oracle can use, so compare whole actions"
@@ -72,7 +72,7 @@ class Objective:
         self.priced = reward if isinstance(reward, PricedCascade) else None
         self.searches_all = score is None and not (self.priced and solver.structure.is_ranking)
         # What must hold in a context before an action is called its best, if anything.
-        self.require: Callable[[RoundContext], None] | None = None
+        self.require: Callable[[Context], None] | None = None
         self.choice_type = FLOAT if solver.structure.points else INT
         # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
         self.rescales = cascade and reward is None and not solver.structure.ranks
@@ -91,12 +91,12 @@ class Objective:
         contiguous = np.ascontiguousarray
         return self._value_kernel(contiguous(scores, FLOAT), contiguous(choice, self.choice_type))
 
-    def scores(self, thetas: Floats, round_context: RoundContext) -> Floats:
+    def scores(self, thetas: Floats, context: Context) -> Floats:
         if self.score is None:
             remedy = _NO_SCORES if self.priced else "pass score= to Problem"
             raise ModelError(f"this needs a score for each component; {remedy}")
         scores = np.empty((len(thetas), self.score.size))
-        self._fill(thetas.reshape(-1), round_context.inputs, scores.reshape(-1))
+        self._fill(thetas.reshape(-1), context.inputs, scores.reshape(-1))
         return scores
 
     @cached_property
@@ -113,89 +113,81 @@ class Objective:
                 "infinite under a draw of θ. Narrow the prior, or keep the score finite"
             )
 
-    def solve(self, scores: Floats, stream: Stream, round_context: RoundContext) -> Choice:
+    def solve(self, scores: Floats, stream: Stream, context: Context) -> Choice:
         if self.require is not None:
-            self.require(round_context)
+            self.require(context)
         if self.priced:
             raise ModelError(f"solve needs a score for each component; {_NO_SCORES}")
         return self.solver.solve(
-            _additive(scores) if self.rescales else scores, stream, round_context.constraints
+            _additive(scores) if self.rescales else scores, stream, context.constraints
         )
 
-    def best(
-        self, theta: Floats, stream: Stream, round_context: RoundContext
-    ) -> tuple[Floats | None, Choice]:
+    def best(self, theta: Floats, stream: Stream, context: Context) -> tuple[Floats | None, Choice]:
         if self.score is None:
-            return None, self.unpadded(self.best_many(theta[None], stream, round_context)[0])
+            return None, self.unpadded(self.best_many(theta[None], stream, context)[0])
         scores = np.empty(self.score.size)
-        self._fill(theta, round_context.inputs, scores)
-        return scores, self.solve(scores, stream, round_context)
+        self._fill(theta, context.inputs, scores)
+        return scores, self.solve(scores, stream, context)
 
-    def solve_many(self, scores: Floats, stream: Stream, round_context: RoundContext) -> Any:
+    def solve_many(self, scores: Floats, stream: Stream, context: Context) -> Any:
         if self.require is not None:
-            self.require(round_context)
+            self.require(context)
         scores = _additive(scores) if self.rescales else scores
-        return self.solver.solve_many(scores, stream, round_context.constraints)
+        return self.solver.solve_many(scores, stream, context.constraints)
 
-    def best_many(self, thetas: Floats, stream: Stream, round_context: RoundContext) -> Any:
+    def best_many(self, thetas: Floats, stream: Stream, context: Context) -> Any:
         if self.score is not None:
-            return self.solve_many(self.scores(thetas, round_context), stream, round_context)
+            return self.solve_many(self.scores(thetas, context), stream, context)
         if self.priced and (solver := self.solver).structure.is_ranking:
-            scores, chances = self._cascade_parts(thetas, round_context)
-            cast(KernelSolver, solver).kernel_for(
-                round_context.constraints
-            )  # refuses too few open items
-            items = solver.open_components(round_context.constraints)
+            scores, chances = self._cascade_parts(thetas, context)
+            cast(KernelSolver, solver).kernel_for(context.constraints)  # refuses too few open items
+            items = solver.open_components(context.constraints)
             return best_rankings(self.reward_sign * scores, chances, items, solver.width, stream)
-        choices = self.candidates(round_context)
+        choices = self.candidates(context)
         step = max(1, CELLS_AT_ONCE // len(choices))
         winners = [
-            random_argmax(self.values(thetas[at : at + step], choices, round_context), stream)
+            random_argmax(self.values(thetas[at : at + step], choices, context), stream)
             for at in range(0, len(thetas), step)
         ]
         return choices[np.concatenate(winners)]
 
-    def values(self, thetas: Floats, choices: Any, round_context: RoundContext) -> Floats:
+    def values(self, thetas: Floats, choices: Any, context: Context) -> Floats:
         """Return the mean worth of each choice under each θ, as `(theta, choice)`."""
         if self.reward is None:
-            return self.action_value.table(self.scores(thetas, round_context), choices)
+            return self.action_value.table(self.scores(thetas, context), choices)
         if self.priced:
-            return self.reward_sign * cascade_totals(
-                *self._cascade_parts(thetas, round_context), choices
-            )
-        values = self.rewards(thetas, choices, round_context)
+            return self.reward_sign * cascade_totals(*self._cascade_parts(thetas, context), choices)
+        values = self.rewards(thetas, choices, context)
         if not np.isfinite(values).all():
             raise ModelError(
                 f"the reward {self.reward.name!r} is NaN or infinite under a draw of θ"
             )
         return values
 
-    def rewards(self, thetas: Floats, choices: Any, round_context: RoundContext) -> Floats:
+    def rewards(self, thetas: Floats, choices: Any, context: Context) -> Floats:
         """Return `values` for a problem with a reward, finite or not."""
         assert self.reward is not None
         data = self._inputs.action_data
-        values = _rewards(self.reward.mean, data, thetas, choices, round_context.inputs.copy())
+        values = _rewards(self.reward.mean, data, thetas, choices, context.inputs.copy())
         return values if self.reward_sign > 0 else -values
 
-    def _cascade_parts(self, thetas: Floats, round_context: RoundContext) -> tuple[Floats, Floats]:
+    def _cascade_parts(self, thetas: Floats, context: Context) -> tuple[Floats, Floats]:
         assert self.priced is not None
         if self.require is not None:
-            self.require(round_context)
-        return self.priced.parts(np.ascontiguousarray(thetas, FLOAT), round_context.inputs)
+            self.require(context)
+        return self.priced.parts(np.ascontiguousarray(thetas, FLOAT), context.inputs)
 
-    def candidates(self, round_context: RoundContext) -> Any:
+    def candidates(self, context: Context) -> Any:
         """Return every action that is open, for a problem with a reward but no score."""
-        plain = (
-            round_context.constraints.available is None and not self.solver.structure.context_names
-        )
-        return self._all_candidates if plain else self._list(round_context)
+        plain = context.constraints.available is None and not self.solver.structure.context_names
+        return self._all_candidates if plain else self._list(context)
 
     @cached_property
     def _all_candidates(self) -> Any:
-        return self._list(RoundContext(np.empty(0), USUAL))
+        return self._list(Context(np.empty(0), USUAL))
 
-    def _list(self, round_context: RoundContext) -> Any:
-        choices = self.solver.enumerate(MAX_SEARCHED, round_context.constraints)
+    def _list(self, context: Context) -> Any:
+        choices = self.solver.enumerate(MAX_SEARCHED, context.constraints)
         if choices is None:
             remedy = "Use Thompson on a Ranking" if self.priced else "Pass score= too"
             raise ModelError(

@@ -12,7 +12,7 @@ from ppbandits.jit import Stream
 from ppbandits.model.roles import ACTION_DATA
 from ppbandits.problem.agreement import Agreement
 from ppbandits.problem.cascade import PricedCascade
-from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.inputs import Context
 from ppbandits.problem.realised import shows_score
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _DRAWS = 32
 
 def try_on_prior(problem: Problem) -> None:
     """What must wait for a real context, or for a sampler, is left as `Objective.require`."""
-    objective, solver, round_context = problem.objective, problem.solver, problem.inputs.blank
+    objective, solver, context = problem.objective, problem.solver, problem.inputs.blank
     score, reward = objective.score, objective.reward
     draw = cache(partial(_prior_draws, problem))
     if (priced := objective.priced) is not None:
@@ -45,12 +45,12 @@ def try_on_prior(problem: Problem) -> None:
     if solver.structure.points and "position" in problem.spec.inputs.names:
         raise ModelError('a point has no order, so pm.Data("position") has no meaning here')
     if "position" in problem.spec.inputs.names:
-        last = problem.inputs.with_action(round_context.inputs, np.arange(solver.width))
+        last = problem.inputs.with_action(context.inputs, np.arange(solver.width))
         if reason := problem.inputs.indices.problem_with(last, real_context=False):
             raise ModelError(reason)
     needs_context = solver.structure.reads_context
     if objective.searches_all and not needs_context:
-        objective.candidates(round_context)
+        objective.candidates(context)
     if (score is None and objective.require is None) or not problem.spec.prior_is_forward:
         return
     thetas = draw()
@@ -59,9 +59,9 @@ def try_on_prior(problem: Problem) -> None:
     if needs_context or any(payoff.mean_reads(problem.inputs.data_names) for payoff in payoffs):
         return
     if score is not None:
-        _try_oracle(problem, thetas, round_context)
+        _try_oracle(problem, thetas, context)
     elif objective.require is not None:
-        objective.require(round_context)
+        objective.require(context)
 
 
 def _try_prices(problem: Problem, priced: PricedCascade, draw: Callable[[], Floats]) -> None:
@@ -77,16 +77,16 @@ def _try_prices(problem: Problem, priced: PricedCascade, draw: Callable[[], Floa
         )
     if not priced.is_realised:
 
-        def require(round_context: RoundContext) -> None:
-            priced.require_action_value(np.ascontiguousarray(draw()), round_context.inputs)
+        def require(context: Context) -> None:
+            priced.require_action_value(np.ascontiguousarray(draw()), context.inputs)
 
         problem.objective.require = require
 
 
-def _try_oracle(problem: Problem, thetas: Floats, round_context: RoundContext) -> None:
+def _try_oracle(problem: Problem, thetas: Floats, context: Context) -> None:
     score = problem.objective.score
     assert score is not None
-    scores = score.try_mean(thetas, round_context.inputs)
+    scores = score.try_mean(thetas, context.inputs)
     finite = np.isfinite(scores).all(axis=1)
     if not finite.any():
         raise ModelError(
@@ -94,13 +94,13 @@ def _try_oracle(problem: Problem, thetas: Floats, round_context: RoundContext) -
             "prior. Check the model's parameters, or name another variable with score=. A "
             'CustomDist needs a support_point near its bulk, and dtype="int64" if it is a count'
         )
-    problem.objective.solve_many(scores[finite], Stream.seeded(0), round_context)
+    problem.objective.solve_many(scores[finite], Stream.seeded(0), context)
 
 
 def _prior_draws(problem: Problem) -> Floats:
     count = max(2, min(_DRAWS, 200_000 // max(problem.spec.theta.size, len(problem.labels))))
     try:
-        thetas = problem.draw_prior(count, Stream.seeded(0))
+        thetas = problem.compiled.draw_prior(count, Stream.seeded(0))
     except BanditError:
         raise
     except ValueError as error:

@@ -19,7 +19,7 @@ from ppbandits.simulation.loop import Knowledge, Loop
 from ppbandits.simulation.numeric_environment import (
     ModelEnvironment,
     NumericEnvironment,
-    round_contexts,
+    read_contexts,
 )
 
 
@@ -63,7 +63,7 @@ class PythonDriver:
         feedback, recorded = experiment.problem.feedback, experiment.recorded.tolist()
         for round_ in range(first, stop):
             self._latest = next(self._rounds)
-            ours, real = round_contexts(environment, *self._latest)
+            ours, real = read_contexts(environment, *self._latest)
             (entry,) = learner.decide(ours)
             outcomes, reward = environment.play(entry.choice, real)
             regret = environment.regret(entry.choice, real, round_)
@@ -96,7 +96,7 @@ class CompiledDriver:
             isinstance(environment, ModelEnvironment)
             and environment.in_same_order
             and environment.draws_only_shown
-            and real.outcome_source.kind is not None
+            and real.compiled.outcome_source.kind is not None
             and experiment.contexts is None
             and experiment.available is None
             and experiment.batch == 1
@@ -142,7 +142,7 @@ class CompiledDriver:
             cascade=problem.feedback.kind == "cascade",
             limits=problem.feedback.limits,
             world_stream=environment.stream,
-            kind=real.outcome_source.kind,
+            kind=real.compiled.outcome_source.kind,
             parameters=np.empty(2 * size),
             true_scores=np.empty(size),
             action_value=real.objective.action_value,

@@ -9,9 +9,9 @@ from ppbandits.actions.protocol import Choice
 from ppbandits.core.errors import DataError
 from ppbandits.jit import Stream
 from ppbandits.problem.decision import Decision
-from ppbandits.problem.inputs import RoundContext, context_dict
+from ppbandits.problem.inputs import Context, context_dict
 from ppbandits.problem.problem import Problem, require_problem
-from ppbandits.simulation.numeric_environment import make_environment, round_contexts
+from ppbandits.simulation.numeric_environment import make_environment, read_contexts
 from ppbandits.simulation.truth import read_truth
 
 
@@ -60,15 +60,15 @@ class Environment:
         self._regret_comes_first |= self._steps == 0
         return self._environment.regret(choice, real, self._steps - (not self._regret_comes_first))
 
-    def _read(self, action: Any, context: Any, available: Any) -> tuple[Choice, RoundContext]:
+    def _read(self, action: Any, context: Any, available: Any) -> tuple[Choice, Context]:
         """Return the choice, and the round as the real world meets it."""
         inputs = self.problem.inputs
         own = action.context if isinstance(action, Decision) else None
-        ours, real = round_contexts(
+        ours, real = read_contexts(
             self._environment, {**own, **context_dict(context)} if own else context, available
         )
         if own and context is not None:
-            same = np.array_equal(inputs.round_context(own).inputs, ours.inputs)
+            same = np.array_equal(inputs.read(own).inputs, ours.inputs)
             if not (same and inputs.same_extras(own, ours.constraints.context)):
                 raise DataError(f"decision {action.id} was made in another context; pass none")
         if isinstance(action, Decision):

@@ -16,7 +16,7 @@ from ppbandits.actions.structure import Kind
 from ppbandits.core.arrays import Floats
 from ppbandits.io.fingerprint.format1 import difference
 from ppbandits.jit import Stream
-from ppbandits.problem.inputs import RoundContext
+from ppbandits.problem.inputs import Context
 from ppbandits.problem.problem import Problem
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.identity import first_context, problems
@@ -51,10 +51,10 @@ def _own_code(experiment: Experiment, thetas: Floats) -> dict[str, str]:
     return found
 
 
-def _answers(problem: Problem, thetas: Floats, round_context: RoundContext) -> list[Any]:
+def _answers(problem: Problem, thetas: Floats, context: Context) -> list[Any]:
     stream, support, answers = Stream.seeded(0), problem.feedback.support, []
     for theta in thetas:
-        _, choice = problem.objective.best(theta, stream, round_context)
+        _, choice = problem.objective.best(theta, stream, context)
         answers.append(choice.tolist())
         if problem.feedback.kind == "function":
             outcomes = stream.generator.integers(2, size=len(support.low))

@@ -14,7 +14,7 @@ from ppbandits.actions.gate import is_built_in
 from ppbandits.io import fingerprint
 from ppbandits.io.fingerprint import functions
 from ppbandits.io.fingerprint.contents import Digester, describe, same
-from ppbandits.problem.inputs import RoundContext, context_dict
+from ppbandits.problem.inputs import Context, context_dict
 from ppbandits.problem.problem import Problem
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.truth import ModelTruth
@@ -59,11 +59,11 @@ def problems(experiment: Experiment) -> dict[str, Problem]:
     return {"problem": problem} | ({"truth": truth.real} if other else {})  # type: ignore[union-attr]
 
 
-def first_context(experiment: Experiment, problem: Problem) -> RoundContext:
+def first_context(experiment: Experiment, problem: Problem) -> Context:
     inputs, context = problem.inputs, experiment.measured_context
     if not problem.solver.structure.reads_any_context:
         context = {name: value for name, value in context.items() if name in inputs.names}
-    return inputs.round_context(context)
+    return inputs.read(context)
 
 
 def known_objects(experiment: Experiment) -> dict[int, str]:

@@ -13,7 +13,7 @@ from ppbandits.core.errors import DataError, ModelError
 from ppbandits.jit import Stream, kernel
 from ppbandits.model.density.pointwise import determined_by_theta, evaluate_each
 from ppbandits.problem.feedback import cascade_length
-from ppbandits.problem.inputs import RoundContext, context_dict
+from ppbandits.problem.inputs import Context, context_dict
 from ppbandits.problem.problem import Problem
 from ppbandits.simulation.truth import ModelTruth, TableTruth, Truth
 
@@ -43,28 +43,26 @@ class NumericEnvironment(ABC):
         Stream.reseed(rng, [self.stream, self._ties])
 
     @abstractmethod
-    def play(self, choice: Choice, round_context: RoundContext) -> tuple[Floats, float]:
+    def play(self, choice: Choice, context: Context) -> tuple[Floats, float]:
         """Return a new round's outcomes, at least those that can be seen, and its reward."""
 
     @abstractmethod
-    def regret(self, choice: Choice, round_context: RoundContext, round_: int) -> float: ...
+    def regret(self, choice: Choice, context: Context, round_: int) -> float: ...
 
-    def is_best(self, choice: Choice, round_context: RoundContext, regret: float) -> bool:
+    def is_best(self, choice: Choice, context: Context, regret: float) -> bool:
         return regret <= 0
 
     @abstractmethod
     def describe(self) -> Any: ...
 
-    def _realised(
-        self, theta: Floats, outcomes: Floats, choice: Choice, round_context: RoundContext
-    ) -> float:
+    def _realised(self, theta: Floats, outcomes: Floats, choice: Choice, context: Context) -> float:
         objective = self.real.objective
         payoff = objective.payoff
         if not payoff.is_realised:
             return np.nan
         if payoff is objective.score and payoff.is_outcome and self.real.feedback.is_plain:
             return objective.value_of(outcomes, choice)
-        inputs = self.real.inputs.with_action(round_context.inputs, choice)
+        inputs = self.real.inputs.with_action(context.inputs, choice)
         values = payoff.realised.at(np.concatenate([theta, outcomes]), inputs)
         if objective.reward is None:
             return objective.value_of(values, choice)
@@ -115,8 +113,8 @@ class ModelEnvironment(NumericEnvironment):
     def begin(self, rng: Any) -> None:
         super().begin(rng)
         fixed = self._truth.theta
-        self.theta = self.real.draw_prior(1, self.stream)[0] if fixed is None else fixed
-        self._known: tuple[RoundContext | None, Floats | None, float] = None, None, 0.0
+        self.theta = self.real.compiled.draw_prior(1, self.stream)[0] if fixed is None else fixed
+        self._known: tuple[Context | None, Floats | None, float] = None, None, 0.0
         self._parameters: tuple[Floats | None, Floats] = None, self.theta[:0]
 
     def _as_real(self, choice: Choice) -> Choice:
@@ -129,46 +127,47 @@ class ModelEnvironment(NumericEnvironment):
             else components[choice]
         )
 
-    def play(self, choice: Choice, round_context: RoundContext) -> tuple[Floats, float]:
+    def play(self, choice: Choice, context: Context) -> tuple[Floats, float]:
         real, order, real_choice = self.real, self._truth.indices, self._as_real(choice)
         indices = self._all_indices
         if self.draws_only_shown:
             shown = self.problem.feedback.shown(choice)
             indices = shown if order is None else order[shown]
-        inputs = real.inputs.with_action(round_context.inputs, real_choice)
-        source = real.outcome_source
+        inputs = real.inputs.with_action(context.inputs, real_choice)
+        source = real.compiled.outcome_source
         if source.kind is None:
             outcomes = source.draw(self.theta[None], inputs, indices, self.stream)[0]
         else:
             outcomes = source.sample_outcome(self.parameters(inputs), indices, self.stream)
-        reward = self._realised(self.theta, outcomes, real_choice, round_context)
+        reward = self._realised(self.theta, outcomes, real_choice, context)
         return outcomes if order is None else outcomes[order], reward
 
     def parameters(self, inputs: Floats) -> Floats:
         """Return the parameters for `sample_outcome`. They change only with the inputs."""
         if self._parameters[0] is not inputs:
-            self._parameters = inputs, self.real.outcome_source.parameters.at(self.theta, inputs)
+            self._parameters = (
+                inputs,
+                self.real.compiled.outcome_source.parameters.at(self.theta, inputs),
+            )
         return self._parameters[1]
 
-    def optimum(self, round_context: RoundContext) -> tuple[Floats | None, float]:
+    def optimum(self, context: Context) -> tuple[Floats | None, float]:
         """Return the true scores, and the worth of the best action."""
-        if self._known[0] is not round_context:
-            scores, best = self.real.objective.best(self.theta, self._ties, round_context)
-            self._known = round_context, scores, self._action_value(scores, best, round_context)
+        if self._known[0] is not context:
+            scores, best = self.real.objective.best(self.theta, self._ties, context)
+            self._known = context, scores, self._action_value(scores, best, context)
         return self._known[1:]
 
-    def _action_value(self, scores: Any, choice: Choice, round_context: RoundContext) -> float:
+    def _action_value(self, scores: Any, choice: Choice, context: Context) -> float:
         objective = self.real.objective
         if objective.reward is None:
             return objective.value_of(scores, choice)
-        return float(objective.values(self.theta[None], choice[None], round_context)[0, 0])
+        return float(objective.values(self.theta[None], choice[None], context)[0, 0])
 
-    def regret(self, choice: Choice, round_context: RoundContext, round_: int) -> float:
-        scores, best = self.optimum(round_context)
+    def regret(self, choice: Choice, context: Context, round_: int) -> float:
+        scores, best = self.optimum(context)
         choice = self._as_real(choice)
-        return self._against_best(
-            best, self._action_value(scores, choice, round_context), choice, scores
-        )
+        return self._against_best(best, self._action_value(scores, choice, context), choice, scores)
 
     def describe(self) -> dict[str, Any]:
         spec = self.real.spec
@@ -196,26 +195,26 @@ class TableEnvironment(NumericEnvironment):
             raise DataError(f"the table of outcomes has only {len(self._table):,} rows")
         return self._table[round_]
 
-    def play(self, choice: Choice, round_context: RoundContext) -> tuple[Floats, float]:
+    def play(self, choice: Choice, context: Context) -> tuple[Floats, float]:
         outcomes = self._row(self.played)
         self.played += 1
-        return outcomes, self._realised(self._theta, outcomes, choice, round_context)
+        return outcomes, self._realised(self._theta, outcomes, choice, context)
 
-    def regret(self, choice: Choice, round_context: RoundContext, round_: int) -> float:
+    def regret(self, choice: Choice, context: Context, round_: int) -> float:
         row = self._row(round_)
-        fixed = round_context is self.problem.inputs.blank
+        fixed = context is self.problem.inputs.blank
         best, value_of = (
-            self._whole_table if fixed else self._hindsight(row[None], round_context, self._ties)
+            self._whole_table if fixed else self._hindsight(row[None], context, self._ties)
         )
         # One row may favour any action, but over the rows that it was found for none beats `best`.
         self._against_best(value_of(best), value_of(choice), choice, row)
         action_value, own = (
-            self._realised(self._theta, row, action, round_context) for action in (best, choice)
+            self._realised(self._theta, row, action, context) for action in (best, choice)
         )
         return instant_regret(action_value, own)
 
-    def is_best(self, choice: Choice, round_context: RoundContext, regret: float) -> bool:
-        if round_context is not self.problem.inputs.blank:
+    def is_best(self, choice: Choice, context: Context, regret: float) -> bool:
+        if context is not self.problem.inputs.blank:
             return regret <= 0
         best, value_of = self._whole_table
         return instant_regret(value_of(best), value_of(choice)) <= 0
@@ -226,7 +225,7 @@ class TableEnvironment(NumericEnvironment):
         return self._hindsight(self._table, self.problem.inputs.blank, Stream.seeded(0))
 
     def _hindsight(
-        self, rows: Floats, round_context: RoundContext, ties: Stream
+        self, rows: Floats, context: Context, ties: Stream
     ) -> tuple[Choice, Callable[[Choice], float]]:
         """Return the best action over `rows`, and what any action is worth over them."""
         objective = self.problem.objective
@@ -237,13 +236,11 @@ class TableEnvironment(NumericEnvironment):
         ):
             if not objective.score.is_outcome:
                 points = np.column_stack([np.tile(self._theta, (len(rows), 1)), rows])
-                rows = objective.score.realised.each(points, round_context.inputs)
+                rows = objective.score.realised.each(points, context.inputs)
             means = rows.mean(axis=0)
-            return objective.solve(means, ties, round_context), partial(objective.value_of, means)
+            return objective.solve(means, ties, context), partial(objective.value_of, means)
         distinct, counts = np.unique(rows, axis=0, return_counts=True)
-        listed = self.problem.solver.enumerate(
-            _MAX_HINDSIGHT // len(distinct), round_context.constraints
-        )
+        listed = self.problem.solver.enumerate(_MAX_HINDSIGHT // len(distinct), context.constraints)
         if listed is None:
             raise ModelError(
                 "this problem has too many actions to find the table's best in hindsight"
@@ -252,7 +249,7 @@ class TableEnvironment(NumericEnvironment):
 
         def value_of(choice: Choice) -> float:
             if (key := choice.tobytes()) not in totals:
-                each = [self._realised(self._theta, row, choice, round_context) for row in distinct]
+                each = [self._realised(self._theta, row, choice, context) for row in distinct]
                 totals[key] = float(counts @ each)
             return totals[key]
 
@@ -270,23 +267,21 @@ def make_environment(
     return ModelEnvironment(problem, truth)
 
 
-def round_contexts(
-    environment: NumericEnvironment, context: Any, available: Any
-) -> tuple[RoundContext, RoundContext]:
-    """Return a round as the agent meets it and as the real world does, each with its context."""
+def read_contexts(
+    environment: NumericEnvironment, given: Any, available: Any
+) -> tuple[Context, Context]:
+    """Return a round's context as the agent meets it, and as the real world does."""
     ours, real = environment.problem.inputs, environment.real.inputs
     if ours is real:
-        round_context = ours.round_context(context, available)
-        return round_context, round_context
+        context = ours.read(given, available)
+        return context, context
 
     def without(names: set[str]) -> Any:
-        return {name: value for name, value in context_dict(context).items() if name not in names}
+        return {name: value for name, value in context_dict(given).items() if name not in names}
 
     available = None if available is None else list(available)
     only_real, only_ours = set(real.names) - set(ours.names), set(ours.names) - set(real.names)
-    round_context, shared = ours.round_context(without(only_real), available), without(only_ours)
+    context, shared = ours.read(without(only_real), available), without(only_ours)
     for name, order in environment.context_orders.items():
-        shared[name] = np.reshape(round_context.constraints.context[name], ours.axes(name).shape)[
-            order
-        ]
-    return round_context, real.round_context(shared, available)
+        shared[name] = np.reshape(context.constraints.context[name], ours.axes(name).shape)[order]
+    return context, real.read(shared, available)

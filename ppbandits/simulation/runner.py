@@ -17,7 +17,7 @@ from ppbandits.simulation.drivers import CompiledDriver, PythonDriver
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.identity import known_objects
 from ppbandits.simulation.measures import MEASURES
-from ppbandits.simulation.numeric_environment import make_environment, round_contexts
+from ppbandits.simulation.numeric_environment import make_environment, read_contexts
 
 _SECONDS_PER_STRETCH = 0.2  # how long Ctrl-C and the progress bar may have to wait
 
@@ -106,7 +106,7 @@ class Runner:
         shared = rounds == 0 and exact and experiment.available is None
         if shared and self._at_prior is not None:
             return self._at_prior
-        round_context, _ = round_contexts(self._environment, experiment.measured_context, available)
+        context, _ = read_contexts(self._environment, experiment.measured_context, available)
         parts = []
         for name in experiment.measures:
             key, measure = (
@@ -114,7 +114,7 @@ class Runner:
                 MEASURES[name],
             )
             Stream.reseed(experiment.generator(2, *key), [self._stream])
-            belief = Belief(experiment.problem, driver.engine, round_context, self._stream, rounds)
+            belief = Belief(experiment.problem, driver.engine, context, self._stream, rounds)
             try:
                 parts.append(np.asarray(measure.take(belief), dtype=float))
             except ActionError:

@@ -67,7 +67,7 @@ def _fixed_variables(problem: Problem, truth: Mapping[str, Any]) -> ModelTruth:
     else:
         found = ModelTruth(problem.with_model(intervene(spec.model, fixed)), fixed=fixed)
     real, stream = found.real, Stream.seeded(0)
-    theta = real.draw_prior(1, stream) if found.theta is None else found.theta[None]
+    theta = real.compiled.draw_prior(1, stream) if found.theta is None else found.theta[None]
     try:
         if not real.spec.reads_inputs:
             outcome_sampler(real.spec, compiled=False)(
@@ -147,7 +147,9 @@ def _allows(judge: Problem, problem: Problem) -> bool:
         return True
     stream, objective = Stream.seeded(0), problem.objective
     try:
-        rows = objective.best_many(problem.draw_prior(8, stream), stream, problem.inputs.blank)
+        rows = objective.best_many(
+            problem.compiled.draw_prior(8, stream), stream, problem.inputs.blank
+        )
     except BanditError:  # the model's own context may be a placeholder that no round has
         return True
     order = [problem.labels.find(label) for label in judge.labels]

@@ -251,10 +251,10 @@ def test_an_index_beside_an_unknown_one_and_a_slices_bound_are_checked():
         table = pm.math.constant(np.ones((2, 3, 2)))[pm.Bernoulli("z", 0.5), site]
         pm.Normal("y", table + pm.Normal("mu", shape=5)[:days].sum(), 1)
     inputs = ppb.Problem(model, "y", context=["site", "days"]).inputs
-    inputs.round_context({"site": 2, "days": 5})
+    inputs.read({"site": 2, "days": 5})
     for site, days in (3, 1), (-1, 1), (0, -1):
         with pytest.raises(ppb.DataError, match="out of range"):
-            inputs.round_context({"site": site, "days": days})
+            inputs.read({"site": site, "days": days})
 
 
 def test_a_position_may_be_minus_one():

@@ -18,8 +18,8 @@ from ppbandits.actions import (
     SpanningTree,
     Subsets,
     TopM,
-    matching,
 )
+from ppbandits.actions.graphs import matching
 from ppbandits.core.errors import ActionError
 from ppbandits.core.labels import Labels
 from ppbandits.jit import Stream

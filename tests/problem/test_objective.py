@@ -124,12 +124,10 @@ def test_a_priced_cascade_agrees_with_brute_force(score, actions, sign):
     world = ppb.Environment(problem, {"logit": np.log(CHANCES / (1 - CHANCES))})
     for ranking, own in worth.items():
         assert world.regret(ranking) == pytest.approx(max(worth.values()) - own)
-    objective, stream, round_context = problem.objective, Stream.seeded(0), problem.inputs.blank
+    objective, stream, context = problem.objective, Stream.seeded(0), problem.inputs.blank
     thetas = 3 * stream.generator.normal(size=(50, 5))
-    best = objective.values(
-        thetas, objective.best_many(thetas, stream, round_context), round_context
-    )
-    values = objective.values(thetas, np.array(list(worth)), round_context)
+    best = objective.values(thetas, objective.best_many(thetas, stream, context), context)
+    values = objective.values(thetas, np.array(list(worth)), context)
     assert best.diagonal() == pytest.approx(values.max(axis=1))
 
 

@@ -127,9 +127,10 @@ def regret_bound(
     gamma, nats = size.value * scale.value, min(entropy(prior).high, log_count(prior))
     assumptions, slope, rate = [_SETTING, size.assumption, scale.assumption], 0.0, gamma * nats
     if problem.solver.structure.kind is Kind.BALL:
+        step = problem.solver.structure.resolution
         slope, rate = _rounding_loss(prior), 2 * rate
         assumptions.append(
-            f"the action is rounded to a grid of step {problem.solver.structure.resolution:g}, and pulled "
+            f"the action is rounded to a grid of step {step:g}, and pulled "
             f"back into the ball, which loses at most {slope:.3g} a round and doubles Γ H₀"
         )
     curve = partial(_curve, rate, slope)

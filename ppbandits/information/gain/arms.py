@@ -58,10 +58,12 @@ def _channels(belief: Belief, prob_best: ProbabilityOfBest, played: Ints) -> lis
     arms = prob_best.entrants[played]
     values, weights = _outcomes(belief, arms)
     indices, count = arms.repeat(values.shape[1]), values.size
-    inputs = np.tile(belief.round_context.inputs, (count, 1))
+    inputs = np.tile(belief.context.inputs, (count, 1))
     seen = problem.to_marginalised(indices, values.ravel())
     rows = Rows(np.arange(count + 1), indices, seen, inputs, np.ones(count))
-    logs = problem.likelihood.matrix(np.vstack([table.thetas, table.dependence.probes]), rows)
+    logs = problem.compiled.likelihood.matrix(
+        np.vstack([table.thetas, table.dependence.probes]), rows
+    )
     logs, probed = logs[: len(table.thetas)], logs[len(table.thetas) :]
     followed = table.core[table.dependence.followed[:, indices]]
     if not np.allclose(np.take_along_axis(logs, followed, axis=0), probed, rtol=1e-9):
@@ -86,7 +88,7 @@ def _outcomes(belief: Belief, arms: Ints) -> tuple[Floats, Floats | None]:
     if whole.all() and high.max() / 2 - low.min() / 2 < _MOST_LISTED / 2:
         return np.tile(np.arange(low.min(), high.max() + 1), (len(arms), 1)), None
     thetas = belief.look(_SIMULATED).flat
-    outcomes = problem.outcome_source.draw(thetas, belief.round_context.inputs, arms, stream)[
+    outcomes = problem.compiled.outcome_source.draw(thetas, belief.context.inputs, arms, stream)[
         :, arms
     ]
     # Surprising values teach the most, so the strata are finest in the tails.

@@ -65,13 +65,13 @@ def imagine(belief: Belief, thetas: Floats, choice: Any, count: int) -> list[Tri
     problem, generator = belief.problem, belief.stream.generator
     feedback, inputs = (
         problem.feedback,
-        problem.inputs.with_action(belief.round_context.inputs, choice),
+        problem.inputs.with_action(belief.context.inputs, choice),
     )
     shown = feedback.indices_of(feedback.shown(choice))
     needed = np.arange(problem.spec.outcomes.size) if feedback.kind == "function" else shown
     tries = _CANDIDATES if count > 1 else 1
     sources = generator.integers(len(thetas), size=count * tries)
-    outcomes = problem.outcome_source.draw(thetas[sources], inputs, needed, belief.stream)
+    outcomes = problem.compiled.outcome_source.draw(thetas[sources], inputs, needed, belief.stream)
     order = np.argsort(outcomes[:, shown].sum(axis=1), kind="stable")
     trials = []
     for row in order[np.arange(count) * tries + generator.integers(tries, size=count)]:
@@ -86,7 +86,10 @@ def log_likelihoods(
     belief: Belief, thetas: Floats, trials: list[Trial]
 ) -> tuple[Floats, Floats | None]:
     """Return each trial's as `(theta, trial)`, and each entry's alone unless it has no density."""
-    matrix, sizes = belief.problem.likelihood.matrix, np.array([len(t.indices) for t in trials])
+    matrix, sizes = (
+        belief.problem.compiled.likelihood.matrix,
+        np.array([len(t.indices) for t in trials]),
+    )
     _, indices, values, inputs = zip(*trials, strict=True)
     starts, seen = np.r_[0, sizes.cumsum()], (np.concatenate(indices), np.concatenate(values))
     whole = Rows(starts, *seen, np.array(inputs), np.ones(len(trials)))

@@ -31,7 +31,7 @@ def code_lengths(belief: Belief, optima: Optima) -> Floats:
     solver, rows, counts = belief.problem.solver, optima.distinct, optima.counts
     if solver.structure.kind is Kind.ROUTE:
         paths = cast(PathSolver, solver)
-        return _routes(paths, paths.endpoints(belief.round_context.constraints)[0], rows, counts)
+        return _routes(paths, paths.endpoints(belief.context.constraints)[0], rows, counts)
     if solver.structure.points:
         return _points(rows, counts)
     codes = [_sets(rows, counts, len(solver.labels)), *_fitted(solver, optima)]

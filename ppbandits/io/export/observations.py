@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ppbandits.agent.learner import Learner
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.checks import require_room
 from ppbandits.core.errors import DataError
 from ppbandits.core.history import join_rounds
 from ppbandits.core.rows import Rows
 from ppbandits.io.export.datasets import SAMPLE, sampled, storable
+from ppbandits.jit import Stream
+from ppbandits.problem.problem import Problem
 
 
 class Observations:
     """The history, with each outcome's seen numbers along a dimension of its own."""
 
-    def __init__(self, learner: Learner, one_by_one: bool) -> None:
-        self._learner, self._problem = learner, learner.problem
-        self._rounds, self.rows = learner.history.read()
+    def __init__(self, problem: Problem, rounds: Ints, rows: Rows, one_by_one: bool) -> None:
+        self._problem, self._rounds, self.rows = problem, rounds, rows
         if one_by_one:
             self._rounds, self.rows = self._separate()
         self._row = np.repeat(np.arange(len(self._rounds)), np.diff(self.rows.starts))
@@ -87,7 +87,7 @@ class Observations:
                 variables[f"{name}_{key}{'_' * taken}"] = (dim, *axes), data[key][row]
         return xr.Dataset(variables, coords)
 
-    def predictive(self, thetas: Floats, shape: Sequence[int]) -> xr.Dataset:
+    def predictive(self, thetas: Floats, shape: Sequence[int], stream: Stream) -> xr.Dataset:
         problem, rows = self._problem, self.rows
         values = np.empty((len(thetas), len(rows.indices)))
         for row, inputs in enumerate(rows.inputs):
@@ -96,7 +96,7 @@ class Observations:
             if problem.feedback.kind == "sum":
                 weights = inputs[problem.spec.inputs.slices["action"]]
                 indices = np.flatnonzero(weights)
-            drawn = problem.outcome_source.draw(thetas, inputs, indices, self._learner.look_stream)[
+            drawn = problem.compiled.outcome_source.draw(thetas, inputs, indices, stream)[
                 :, indices
             ]
             values[:, part] = drawn if weights is None else drawn @ weights[indices, None]
@@ -105,7 +105,7 @@ class Observations:
     def log_likelihood(self, thetas: Floats, shape: Sequence[int]) -> xr.Dataset:
         problem, rows = self._problem, self.rows
         scaled = rows._replace(values=problem.to_marginalised(rows.indices, rows.values))
-        values = problem.likelihood.matrix(thetas, scaled).reshape(*shape, -1)
+        values = problem.compiled.likelihood.matrix(thetas, scaled).reshape(*shape, -1)
         if problem.logged is not None:  # the density of the outcome, not of its log
             values = values - np.bincount(self._row, scaled.values * problem.logged[rows.indices])
         if problem.marginalised.coupled:

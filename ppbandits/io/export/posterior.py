@@ -5,22 +5,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ppbandits.agent.learner import Learner
-from ppbandits.core.arrays import Floats
+from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.checks import require_room
+from ppbandits.core.rows import Rows
+from ppbandits.inference.protocol import Draws
 from ppbandits.io.export.datasets import SAMPLE, sampled, storable, without_slashes
 from ppbandits.io.export.observations import Observations
+from ppbandits.jit import Stream
 from ppbandits.model.density.pointwise import determined_by_theta, evaluate_each
+from ppbandits.problem.problem import Problem
 
 
 class Exporter:
-    def __init__(self, learner: Learner, count: int, inputs: Floats | None) -> None:
-        self._learner, self._problem, self._inputs = learner, learner.problem, inputs
-        self._spec = learner.problem.spec
-        require_room(
-            count * (self._spec.theta.size + len(self._problem.labels)), f"{count:,} draws"
-        )
-        self._draws = learner.engine.look(count, learner.look_stream)
+    def __init__(
+        self,
+        problem: Problem,
+        draws: Draws,
+        history: tuple[Ints, Rows],
+        stream: Stream,
+        inputs: Floats | None,
+    ) -> None:
+        self._problem, self._spec, self._draws = problem, problem.spec, draws
+        self._history, self._stream, self._inputs = history, stream, inputs
 
     def tree(self, prior: bool, predictive: bool, likelihood: bool) -> xr.DataTree:
         draws, shape = self._draws, self._draws.theta.shape[:2]
@@ -31,9 +37,11 @@ class Exporter:
             ),
         }
         if prior:
-            thetas = self._problem.draw_prior(len(draws.flat), self._learner.look_stream)
+            thetas = self._problem.compiled.draw_prior(len(draws.flat), self._stream)
             groups["prior"] = self._variables(thetas[None])
-        observations = Observations(self._learner, one_by_one=predictive or likelihood)
+        observations = Observations(
+            self._problem, *self._history, one_by_one=predictive or likelihood
+        )
         groups["observed_data"] = observations.observed()
         groups["constant_data"] = self._constants().merge(observations.conditions())
         if predictive or likelihood:
@@ -41,7 +49,9 @@ class Exporter:
                 len(draws.flat) * len(observations.rows.indices), "draws for each observation"
             )
         if predictive:
-            groups["posterior_predictive"] = observations.predictive(draws.flat, shape)
+            groups["posterior_predictive"] = observations.predictive(
+                draws.flat, shape, self._stream
+            )
         if likelihood:
             groups["log_likelihood"] = observations.log_likelihood(draws.flat, shape)
         for dataset in groups.values():

@@ -25,7 +25,7 @@ _HUGE = 1e12
 @functools.lru_cache(maxsize=8)
 def thetas(problem: Problem) -> Floats:
     count = int(np.clip(20_000 // (problem.spec.theta.size + problem.spec.outcomes.size), 2, 32))
-    return problem.draw_prior(count, Stream.seeded(0))
+    return problem.compiled.draw_prior(count, Stream.seeded(0))
 
 
 @functools.lru_cache(maxsize=8)

@@ -49,6 +49,6 @@ def test_a_lazy_sampler_breaks_it(check, monkeypatch):
         return Plan(honest.name, honest.reason, start)
 
     for problem in contract.gaussian(), contract.bernoulli():
-        monkeypatch.setitem(problem._plans, "mcmc", lazy_plan(problem.plan("mcmc")))
+        monkeypatch.setitem(problem.compiled.plans, "mcmc", lazy_plan(problem.plan("mcmc")))
     run, limit = CHECKS[check]
     assert max(map(abs, run("mcmc").values())) > limit
