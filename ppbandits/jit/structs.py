@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from numba.experimental import structref
 from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, unbox
 
+from ppbandits.jit.compat import llvm_value, struct_parts
 from ppbandits.jit.kernels import OPTIONS, kernel, source_stamp
 
 
@@ -22,7 +23,7 @@ class _StructType(types.StructRef):
 
     def __init__(self, fields: list[tuple[str, Any]]) -> None:
         super().__init__(fields)
-        label = f"{type(self).__qualname__}{self.stamp}{self._fields}"
+        label = f"{type(self).__qualname__}{self.stamp}{fields}"
         self.name = "Struct" + hashlib.sha256(label.encode()).hexdigest()[:16]
 
 
@@ -45,7 +46,7 @@ def _unbox(struct_type: Any, instance: Any, context: Any) -> Any:
     pointer = context.pyapi.long_as_voidptr(address)
     value.meminfo = context.builder.bitcast(pointer, value.meminfo.type)
     context.pyapi.decref(address)
-    return NativeValue(value._getvalue())
+    return NativeValue(llvm_value(value))
 
 
 @intrinsic
@@ -53,18 +54,16 @@ def _fill(typing_context: Any, empty: Any, values: Any) -> Any:
     """Store `values` in a new struct's fields, and return its memory and that memory's address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        utils = structref._Utils(context, builder, empty)
-        payload = utils.get_data_struct(arguments[0])
+        payload, memory = struct_parts(context, builder, empty, arguments[0])
         for (name, field_type), value in zip(
             empty.field_dict.items(), cgutils.unpack_tuple(builder, arguments[1]), strict=True
         ):
             if isinstance(field_type, types.Array | types.NumPyRandomGeneratorType):
                 borrowed = context.make_helper(builder, field_type, value)
                 borrowed.meminfo = cgutils.get_null_value(borrowed.meminfo.type)
-                value = borrowed._getvalue()
+                value = llvm_value(borrowed)
             context.nrt.incref(builder, field_type, value)
             setattr(payload, name, value)
-        memory = utils.get_struct_ref(arguments[0]).meminfo
         address = builder.ptrtoint(memory, context.get_value_type(types.intp))
         return context.make_tuple(builder, signature.return_type, [memory, address])
 

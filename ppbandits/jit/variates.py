@@ -1,44 +1,54 @@
-"""Draw single outcomes of the common distributions, so that a round pays only for what it shows."""
+"""Draw single entries of an outcome, so that a round pays only for what it shows.
 
-import math
+A variate is a kernel `(stream, first, last) -> float` of a distribution's first and last
+parameters. It is called by address, so its callers are compiled once for all distributions.
+"""
+
+from typing import Any
+
+import numba
+from numba.core import types
+from numba.extending import intrinsic
 
 from ppbandits.core.arrays import Floats, Ints
-from ppbandits.core.errors import ModelError
-from ppbandits.jit import Stream, VectorFunction, kernel
+from ppbandits.jit.addresses import VectorFunction, generate_call
+from ppbandits.jit.compat import entry_address
+from ppbandits.jit.kernels import kernel
+from ppbandits.jit.stream import Stream
 
-BERNOULLI, NORMAL, LOGNORMAL, POISSON, BINOMIAL, EXPONENTIAL, GAMMA = range(7)
+
+def variate_address(variate: Any) -> int:
+    signature = numba.typeof(Stream.seeded(0)), types.float64, types.float64
+    variate.compile(signature)
+    compiled = variate.overloads[signature]
+    if (returned := compiled.signature.return_type) != types.float64:
+        raise TypeError(f"a variate must return a float, not {returned}")
+    return entry_address(compiled)
+
+
+@intrinsic
+def _call_variate(typing_context: Any, address: Any, stream: Any, first: Any, last: Any) -> Any:
+    kinds = stream, types.float64, types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return generate_call(context, builder, types.float64, kinds, values)
+
+    return types.float64(address, *kinds), generate
 
 
 @kernel
 def sample_outcome(
-    kind: int, parameters: Floats, indices: Ints, stream: Stream, outcomes: Floats
+    variate: int, parameters: Floats, indices: Ints, stream: Stream, outcomes: Floats
 ) -> None:
-    """Fill `outcomes[indices]`. Each entry has two `parameters`, side by side, in NumPy's order."""
-    generator = stream.generator
+    """Fill `outcomes[indices]`. Each entry has its two `parameters` side by side."""
     for index in indices:
-        first, second = parameters[2 * index], parameters[2 * index + 1]
-        is_chance = kind in (BERNOULLI, BINOMIAL)
-        if not 0 <= second <= (1 if is_chance else math.inf):
-            raise ModelError("the outcome has invalid parameters; check the truth and the context")
-        if kind == BERNOULLI:
-            outcomes[index] = generator.random() < first
-        elif kind in (NORMAL, LOGNORMAL):
-            value = first + second * generator.standard_normal()
-            outcomes[index] = value if kind == NORMAL else math.exp(value)
-        elif kind == POISSON:
-            outcomes[index] = generator.poisson(first)
-        elif kind == BINOMIAL:
-            outcomes[index] = generator.binomial(int(first), second)
-        elif kind == EXPONENTIAL:
-            outcomes[index] = first * generator.standard_exponential()
-        else:
-            # A small shape can underflow to 0, which is outside the support.
-            outcomes[index] = max(second * generator.standard_gamma(first), 1e-300)
+        first, last = parameters[2 * index], parameters[2 * index + 1]
+        outcomes[index] = _call_variate(variate, stream, first, last)
 
 
 @kernel
 def sample_outcomes(
-    kind: int,
+    variate: int,
     parameters: VectorFunction,
     thetas: Floats,
     inputs: Floats,
@@ -47,4 +57,4 @@ def sample_outcomes(
     outcomes: Floats,
 ) -> None:
     for row in range(len(thetas)):
-        sample_outcome(kind, parameters.at(thetas[row], inputs), indices, stream, outcomes[row])
+        sample_outcome(variate, parameters.at(thetas[row], inputs), indices, stream, outcomes[row])

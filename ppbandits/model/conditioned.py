@@ -8,11 +8,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
-from pytensor.graph.fg import FunctionGraph
 from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.core.arrays import Floats
 from ppbandits.core.rows import Rows
+from ppbandits.model.compat import model_graph
 from ppbandits.model.copies import name_aliases, quiet_copying, without_initvals
 from ppbandits.model.density.factors import Factors
 from ppbandits.model.density.terms import Term, stand_ins
@@ -55,9 +55,7 @@ def _without_outcomes(spec: ModelSpec) -> pm.Model:
         graph, twins = fgraph_from_model(without_initvals(spec.model))
     outcomes = [twins[v] for v in spec.model.free_RVs if v not in spec.theta.variables]
     kept = [output for output in graph.outputs if not depends_on([output], outcomes)]
-    pruned = FunctionGraph(outputs=kept, clone=False)
-    pruned._coords, pruned._dim_lengths = graph._coords, graph._dim_lengths
-    model = name_aliases(model_from_fgraph(pruned, mutate_fgraph=True))
+    model = name_aliases(model_from_fgraph(model_graph(kept, graph), mutate_fgraph=True))
     for variable in spec.theta.variables:
         model.set_initval(model[variable.name], spec.model.rvs_to_initial_values[variable])
     return model

@@ -1,18 +1,14 @@
 """Turn PyTensor graphs into functions of flat float vectors."""
 
 import contextlib
-import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.mixture import MixtureTransformWarning
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
@@ -22,7 +18,8 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
 
 from ppbandits.core.arrays import Floats
-from ppbandits.jit import VectorFunction, address_of, reproducible
+from ppbandits.jit import NumbaWarning, VectorFunction, address_of, reproducible, unpacking
+from ppbandits.model.compat import numba_function
 from ppbandits.model.quick_math import QUICK
 
 # The PyTensor classes that appear in signatures. The library has no usable type information.
@@ -51,15 +48,9 @@ def parameters(distribution: Variable) -> list[Variable]:
     return list(distribution.owner.op.dist_params(distribution.owner))
 
 
-def default_transform(variable: Variable) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MixtureTransformWarning)  # PyMC has told the user once
-        return _default_transform(variable.owner.op, variable)
-
-
-def distribution_name(variable: Variable) -> str:
-    op = variable.owner.op
-    return str(getattr(op, "_print_name", [type(op).__name__])[0])
+def untruncated(draw: Variable) -> Variable:
+    """Return a draw from the distribution that a `pm.Truncated` cuts."""
+    return draw.owner.op.base_rv_op.make_node(*draw.owner.inputs[:-2]).default_output()
 
 
 def flatten(expressions: Sequence[Variable]) -> Variable:
@@ -74,7 +65,7 @@ def link(arguments: Sequence[Variable], outputs: Any, mode: Any) -> Any:
     with pytensor.config.change_flags(cxx="", floatX="float64"), pm.Model(model=None), _quietly():
         function = pm.compile(arguments, outputs, False, mode=mode, on_unused_input="ignore")
     if mode is not INTERPRETED:
-        reproducible(function.vm.jit_fn)
+        reproducible(numba_function(function))
     return function
 
 
@@ -83,7 +74,7 @@ def _quietly() -> Iterator[None]:
     """Hide what the compilers say of our graphs, which a user can do nothing about."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Numba will use object mode")
-        warnings.filterwarnings("ignore", category=numba.NumbaWarning)
+        warnings.filterwarnings("ignore", category=NumbaWarning)
         yield
 
 
@@ -109,10 +100,8 @@ def compile_address(
     Returns the address, and an object that must stay alive for as long as it is used.
     """
     function = link(arguments, pytensor.Out(output, borrow=True), QUICK)
-    entry = inner = function.vm.jit_fn
-    if not inspect.getfullargspec(inner.py_func).varargs:
-        # PyTensor packs the arguments only if it can cache the graph; not with a Python operation.
-        entry = numba.njit(lambda *values: inner(*values))
+    # PyTensor packs the arguments only if it can cache the graph; not with a Python operation.
+    entry = unpacking(numba_function(function))
     with _quietly():
         return address_of(entry, examples), (function, entry)
 

@@ -19,13 +19,8 @@ from ppbandits.model.analysis.gaussians import (
     unit_vectors,
 )
 from ppbandits.model.analysis.tables import evaluate, is_fixed
-from ppbandits.model.functions import (
-    Variable,
-    distribution_name,
-    double_precision,
-    flatten,
-    parameters,
-)
+from ppbandits.model.compat import distribution_name
+from ppbandits.model.functions import Variable, double_precision, flatten, parameters
 from ppbandits.model.roles import assign_roles
 from ppbandits.model.spec import ModelSpec
 

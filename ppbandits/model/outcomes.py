@@ -5,32 +5,25 @@ from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.tensor.random import basic as rv
 
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.jit import Stream, VectorFunction, pinned, variates
+from ppbandits.model.distributions import record_of
 from ppbandits.model.forward import Sampler, outcome_sampler
 from ppbandits.model.functions import compile_vector, flatten, parameters
 from ppbandits.model.spec import ModelSpec
 
-_VARIATES = {
-    rv.BernoulliRV: variates.BERNOULLI,
-    rv.NormalRV: variates.NORMAL,
-    rv.LogNormalRV: variates.LOGNORMAL,
-    rv.PoissonRV: variates.POISSON,
-    rv.BinomialRV: variates.BINOMIAL,
-    rv.ExponentialRV: variates.EXPONENTIAL,
-    rv.GammaRV: variates.GAMMA,
-}
-
 
 class OutcomeSource:
-    """`kind` is the outcome's code in `variates`, or None where PyTensor must draw all entries."""
-
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
-        first, *others = spec.outcomes.variables
-        self.kind = None if others or spec.coupled else _VARIATES.get(type(first.owner.op))
+
+    @cached_property
+    def kind(self) -> int | None:
+        """The address of the outcome's variate, or None where PyTensor must draw all entries."""
+        first, *others = self._spec.outcomes.variables
+        variate = None if others or self._spec.coupled else record_of(first).variate
+        return None if variate is None else variates.variate_address(variate)
 
     @cached_property
     def parameters(self) -> VectorFunction:

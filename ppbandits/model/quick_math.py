@@ -10,7 +10,6 @@ import sys
 from hashlib import sha256
 from typing import Any, ClassVar
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.mode import get_mode
@@ -28,14 +27,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import SpecifyShape
 
-# Reordering would undo the steps that keep the rounding error small.
-_inlined = numba.njit(
-    fastmath={"contract"},
-    forceinline=True,
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+from ppbandits.jit import inlined
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2**52  # adding this leaves the nearest integer in a float's last bits
@@ -44,12 +36,12 @@ _ATANH = tuple(2 / (2 * power + 1) for power in range(10))
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
-@_inlined
+@inlined
 def _power_of_two(exponent: float) -> Any:
     return np.int64((np.float64(exponent + _ROUNDER).view(np.int64) + 1023) << 52).view(np.float64)
 
 
-@_inlined
+@inlined
 def exp(x: float) -> Any:
     x = -746.0 if x < -746.0 else x
     x = 710.0 if x > 710.0 else x
@@ -65,7 +57,7 @@ def exp(x: float) -> Any:
     return series * _power_of_two(half) * _power_of_two(twos - half)
 
 
-@_inlined
+@inlined
 def _log_ratio(s: float) -> float:
     """Return log((1 + s) / (1 - s)), for |s| up to 0.172."""
     c, s2 = _ATANH, s * s
@@ -75,33 +67,33 @@ def _log_ratio(s: float) -> float:
     return s * (c[0] + s2 * (low + s4 * s4 * high))
 
 
-@_inlined
+@inlined
 def log(x: float) -> Any:
     tiny = x < 1e-300
     bits = np.float64(x * 2.0**64 if tiny else x).view(np.int64)
     twos = (bits - _ROOT_HALF) >> 52
     rest = np.int64(bits - (twos << 52)).view(np.float64)
     exponent = np.float64(np.int32(twos)) - (64.0 if tiny else 0.0)
-    result = exponent * math.log(2) + _log_ratio((rest - 1) / (rest + 1))
+    result: Any = exponent * math.log(2) + _log_ratio((rest - 1) / (rest + 1))
     result = result if x < np.inf else x
     result = -np.inf if x == 0 else result
     return np.nan if x < 0 else result
 
 
-@_inlined
+@inlined
 def log1p(x: float) -> Any:
     rounded = 1 + x
     lost = (x - (rounded - 1)) / rounded
     return log(rounded) + (lost if abs(lost) < 1 else 0.0)
 
 
-@_inlined
+@inlined
 def sigmoid(x: float) -> Any:
     small = exp(-abs(x))
     return (1.0 if x >= 0 else small) * (1 / (1 + small))
 
 
-@_inlined
+@inlined
 def softplus(x: float) -> Any:
     small = exp(-abs(x))
     halved = small > math.sqrt(2) - 1

@@ -7,7 +7,6 @@ import pymc as pm
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.multivariate import ICARRV
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
@@ -17,6 +16,7 @@ from pytensor.tensor.type import TensorType
 from ppbandits.core.errors import ModelError
 from ppbandits.model.analysis.forms import Forms
 from ppbandits.model.analysis.gaussians import unnamed_draws
+from ppbandits.model.compat import AnyMixtureRV
 from ppbandits.model.copies import freeze, rename
 from ppbandits.model.functions import Variable, depends_on
 from ppbandits.model.layout import Layout
@@ -149,7 +149,7 @@ def _check_roles(spec: ModelSpec) -> None:
 
 def _has_point_mass(variable: Variable) -> bool:
     op, inputs = variable.owner.op, variable.owner.inputs
-    if isinstance(op, _BaseMixtureRV):
+    if isinstance(op, AnyMixtureRV):
         return any(
             isinstance(part.owner.op, DiracDeltaRV) or _has_point_mass(part) for part in inputs[2:]
         )

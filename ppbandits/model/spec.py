@@ -14,14 +14,8 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ppbandits.core.arrays import Floats
-from ppbandits.model.functions import (
-    Variable,
-    default_transform,
-    depends_on,
-    flatten,
-    interpret,
-    is_random,
-)
+from ppbandits.model.compat import default_transform
+from ppbandits.model.functions import Variable, depends_on, flatten, interpret, is_random
 from ppbandits.model.layout import Layout
 
 

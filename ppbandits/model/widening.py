@@ -23,6 +23,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape
 from pytensor.tensor.type import TensorType
 
+from ppbandits.model.compat import model_graph
 from ppbandits.model.functions import Variable, double_precision, interpret
 
 _WIDE = {"i": "int64", "u": "int64", "f": "float64"}
@@ -36,9 +37,7 @@ def widen_model(model: Any, outcomes: Sequence[str]) -> Any:
         if isinstance(draw.owner.op, KroneckerNormalRV):  # as an MvNormal, it can be seen in part
             graph.replace(draw, inline_ofg_node(draw.owner)[draw.index], import_missing=True)
     with double_precision():
-        wide = FunctionGraph(outputs=_widen(graph.outputs), clone=False)
-        wide._coords = graph._coords
-        wide._dim_lengths = {dim: _fixed(length) for dim, length in graph._dim_lengths.items()}
+        wide = model_graph(_widen(graph.outputs), graph, _fixed)
         return model_from_fgraph(wide, mutate_fgraph=True)
 
 

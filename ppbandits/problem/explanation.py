@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ppbandits.model.functions import distribution_name
+from ppbandits.model.compat import distribution_name
 from ppbandits.model.layout import Layout
 
 if TYPE_CHECKING:

@@ -3,10 +3,8 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from scipy import stats
 
 import ppbandits as ppb
-from ppbandits.jit import Stream, variates
 from tests.helpers import errors_away, final_regret, zoo
 
 
@@ -77,24 +75,6 @@ def test_outcomes_have_the_scores_as_their_means(name):
     outcomes = np.array([environment.step(action) for _ in range(2000)]).reshape(2000, -1)
     assert errors_away(outcomes, means) < 4
     assert errors_away(outcomes, means + 0.3 * outcomes.std(axis=0)) > 4
-
-
-@pytest.mark.parametrize(
-    ("kind", "parameters", "law"),
-    [
-        (variates.BINOMIAL, (7, 0.3), stats.binom(7, 0.3)),
-        (variates.BINOMIAL, (500, 0.8), stats.binom(500, 0.8)),
-        (variates.POISSON, (40, 40), stats.poisson(40)),
-        (variates.GAMMA, (0.7, 2), stats.gamma(0.7, scale=2)),
-        (variates.LOGNORMAL, (0, 0.4), stats.lognorm(0.4)),
-    ],
-)
-def test_variates_have_the_right_mean_and_variance(kind, parameters, law):
-    values = np.empty(20_000)
-    tiled = np.tile(np.array(parameters, dtype=float), len(values))
-    variates.sample_outcome(kind, tiled, np.arange(len(values)), Stream.seeded(0), values)
-    assert errors_away(values, law.mean()) < 4
-    assert errors_away((values - law.mean()) ** 2, law.var()) < 4
 
 
 def test_an_agent_with_the_same_seed_does_not_know_the_truth():

@@ -10,8 +10,9 @@ import numpy as np
 from ppbandits.core.arrays import Floats
 from ppbandits.core.rows import Rows
 from ppbandits.inference.conjugate.engine import update_rows
-from ppbandits.inference.conjugate.scalar.posterior import BETA, Scalars
+from ppbandits.inference.conjugate.scalar.posterior import Scalars
 from ppbandits.jit import Stream, Struct, VectorFunction, call_address, kernel, struct
+from ppbandits.model.distributions.record import BETA
 
 _STIRLING_FROM = 1e4  # where one term of the series is exact to rounding
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 
 from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ModelError
 from ppbandits.model.analysis.forms import Forms, Reach
-from ppbandits.model.analysis.tables import evaluate
-from ppbandits.model.functions import Variable, distribution_name
+from ppbandits.model.analysis.tables import entry_rows, evaluate, index_and_factor
+from ppbandits.model.compat import distribution_name
+from ppbandits.model.functions import Variable
 from ppbandits.model.layout import Layout
-from ppbandits.model.spec import ModelSpec, substitute
+from ppbandits.model.spec import ModelSpec
 
 
 class NotConjugate(Exception):
@@ -45,16 +45,10 @@ def require_known(
             raise NotConjugate(f"the {what} of {variable.name} depends on {unknown.name}")
 
 
-def per_entry(spec: ModelSpec, variable: Variable, expression: Any) -> Variable:
-    """Broadcast an expression to one float for each entry of `variable`."""
-    return pt.broadcast_to(expression, spec.shape_of(variable)).astype("float64").ravel()
-
-
 def positive_prior(spec: ModelSpec, variable: Variable, expressions: Sequence[Any]) -> Floats:
     """Return a prior's known, positive parameters as `(entry, parameter)`."""
-    tensors = [pt.as_tensor(expression) for expression in expressions]
-    require_known(spec, variable, tensors, "prior")
-    values = evaluate(spec, pt.stack([per_entry(spec, variable, t) for t in tensors], axis=1))
+    require_known(spec, variable, [e for e in expressions if hasattr(e, "owner")], "prior")
+    values = evaluate(spec, entry_rows(spec, variable, expressions))
     if not np.all((values > 0) & np.isfinite(values)):
         raise ModelError(
             f"the prior of {variable.name!r} is improper: its parameters must be positive"
@@ -83,9 +77,4 @@ def monomial(
         names = ", ".join(v.name for v in spec.parents([expression]))
         cause = form.cause if form.reach > reach or form.power != 1 else "the wrong power"
         raise NotConjugate(f"{owner.name} depends on {names} through {cause}")
-    at_one, at_index = (
-        substitute([expression], layout.symbolic(pt.as_tensor(probe)))[0]
-        for probe in (np.ones(layout.size), np.arange(layout.size) + 2.0)
-    )
-    index = pt.round((at_index / at_one) ** (1 / power)) - 2
-    return pt.switch(pt.isnan(index), -1.0, index), at_one.astype("float64")
+    return index_and_factor(layout, expression, power)

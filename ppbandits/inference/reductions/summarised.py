@@ -6,7 +6,7 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.jit import kernel
 from ppbandits.model.density.posterior import Density
-from ppbandits.model.density.sufficient_statistics import (
+from ppbandits.model.distributions.record import (
     COUNT,
     LISTED,
     LOGARITHM,

@@ -245,8 +245,10 @@ def _names_read(code: types.CodeType) -> tuple[set[Any], set[Any], set[Any]]:
         elif step.opname == "IMPORT_NAME" and not _is_library(step.argval):
             imports.add(step.argval)
     for inner in filter(inspect.iscode, code.co_consts):
-        for found, more in zip((names, attributes, imports), _names_read(inner), strict=True):
-            found |= more
+        more_names, more_attributes, more_imports = _names_read(inner)
+        names |= more_names
+        attributes |= more_attributes
+        imports |= more_imports
     return names, attributes, imports
 
 

@@ -6,19 +6,11 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot, Max, Min, Sum
 
 from ppbandits.model.analysis.scales import is_nonnegative
+from ppbandits.model.distributions import record_of
+from ppbandits.model.distributions.record import Unimodal
 from ppbandits.model.functions import Variable
 from ppbandits.model.spec import ModelSpec
 
-# Distributions, by the name of their operation, that pull their parameters towards one place.
-_PLAIN_OUTCOMES = {
-    *("bernoulli", "beta", "binomial", "categorical", "exponential", "gamma", "gumbel"),
-    *("halfnormal", "laplace", "logistic", "lognormal", "multinomial", "multivariate_normal"),
-    *("negative_binomial", "normal", "poisson", "truncated_normal", "weibull"),
-}
-_PLAIN_PRIORS = _PLAIN_OUTCOMES | {
-    *("dirichlet", "halfcauchy", "halfstudentt", "invgamma", "lkjcorr", "pareto", "triangular"),
-    *("_lkjcholeskycov", "uniform", "wald", "zerosumnormal"),
-}
 _MONOTONE = {
     *("Add", "Cast", "Erf", "Erfc", "Exp", "Expm1", "Identity", "Log", "Log1p", "Neg", "Second"),
     *("Sigmoid", "Softplus", "Sqrt", "Sub", "Tanh"),
@@ -38,8 +30,8 @@ def roughness(spec: ModelSpec) -> str | None:
             return f"the discrete variable {variable.name!r}"
     members = [*spec.theta.variables, *spec.outcomes.variables, *spec.prior_terms]
     for variable in members:
-        plain = _PLAIN_PRIORS if variable in spec.theta.variables else _PLAIN_OUTCOMES
-        if str(variable.owner.op.name).lower() not in plain:
+        unimodal, is_prior = record_of(variable).unimodal, variable in spec.theta.variables
+        if unimodal is not Unimodal.ALWAYS and not (is_prior and unimodal is Unimodal.AS_PRIOR):
             return f"the distribution of {variable.name!r}"
         if _folds(spec, variable):
             return f"the formula for the parameters of {variable.name!r}"

@@ -17,12 +17,12 @@ from ppbandits.model.density.logp import given, guard_zeros, localise, log_densi
 from ppbandits.model.density.predictors import LinearTerm, NotLinear, Predictors
 from ppbandits.model.density.reparameterisation import reparams, values_of
 from ppbandits.model.density.sufficient_statistics import (
-    LISTED,
     largest_count,
     summary_logp,
     summary_of,
 )
 from ppbandits.model.density.terms import Term
+from ppbandits.model.distributions.record import LISTED
 from ppbandits.model.forward import Sampler
 from ppbandits.model.functions import Variable, compile_address, flatten, interpret
 from ppbandits.model.spec import ModelSpec, substitute

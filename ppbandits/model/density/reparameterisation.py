@@ -10,11 +10,12 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pymc.distributions.timeseries import RandomWalkRV
-from pymc.distributions.transforms import Interval, Ordered, _default_transform
+from pymc.distributions.transforms import Interval, Ordered
 from pymc.logprob.transforms import ChainedTransform, CircularTransform
 from pytensor.gradient import disconnected_grad
 
 from ppbandits.model.analysis.scales import scale_factors
+from ppbandits.model.compat import default_transform
 from ppbandits.model.density.logp import given, log_density
 from ppbandits.model.functions import Variable, parameters
 from ppbandits.model.spec import ModelSpec, static_shape, substitute
@@ -97,9 +98,7 @@ def _discrete(spec: ModelSpec, variable: Variable, distribution: Variable) -> Re
 
 def _transformed(spec: ModelSpec, variable: Variable, distribution: Variable) -> Reparameterisation:
     # A simplex has no density off its surface, so switching its transform off cannot be honoured.
-    transform = spec.model.rvs_to_transforms[variable] or _default_transform(
-        variable.owner.op, variable
-    )
+    transform = spec.model.rvs_to_transforms[variable] or default_transform(variable)
     shape = spec.shapes[variable.name]
     if transform is None:
         point = _symbol(variable, shape)

@@ -5,10 +5,9 @@ from contextlib import suppress
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions import continuous, multivariate
+from pymc.distributions import multivariate
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import DiracDeltaRV, support_point
-from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.moments.means import mean as closed_mean
 from pymc.distributions.timeseries import RandomWalkRV
 from pymc.exceptions import UndefinedMomentException
@@ -18,8 +17,11 @@ from pytensor.tensor.random import basic as rv
 from ppbandits.core.errors import ModelError
 from ppbandits.model.analysis.gaussians import forward_graph
 from ppbandits.model.analysis.tables import is_fixed
+from ppbandits.model.compat import AnyMixtureRV, distribution_name
+from ppbandits.model.distributions import record_of
+from ppbandits.model.distributions.record import weighted
 from ppbandits.model.forward import prior_values
-from ppbandits.model.functions import Variable, distribution_name, parameters
+from ppbandits.model.functions import Variable, parameters
 from ppbandits.model.mean.integrand import Route, integral
 from ppbandits.model.spec import ModelSpec, substitute
 
@@ -38,13 +40,12 @@ def distribution_mean(spec: ModelSpec, draw: Variable) -> Variable:
     """Return the mean, which is NaN under parameters that leave the distribution without one."""
     op, inputs = draw.owner.op, draw.owner.inputs
     _require_mean(spec, draw)
-    if isinstance(op, continuous.TruncatedNormalRV):
-        mu, sigma, lower, upper = parameters(draw)
-        return mu + sigma**2 * (density_at(draw, lower) - density_at(draw, upper))
+    if own_formula := record_of(draw).mean:
+        return own_formula(draw)
     if isinstance(op, CensoredRV) and type(inputs[0].owner.op) is rv.NormalRV:
         (mu, sigma), (lower, upper) = parameters(inputs[0]), inputs[1:]
         return mu + normal_excess(lower - mu, sigma) - normal_excess(mu - upper, sigma)
-    if isinstance(op, _BaseMixtureRV):
+    if isinstance(op, AnyMixtureRV):
         means = [
             pt.broadcast_to(distribution_mean(spec, part), spec.shape_of(part))
             for part in inputs[2:]
@@ -52,11 +53,6 @@ def distribution_mean(spec: ModelSpec, draw: Variable) -> Variable:
         axis = -1 - op.ndim_supp
         stacked = pt.stack(pt.broadcast_arrays(*means), axis) if len(means) > 1 else means[0]
         return (inputs[1][(..., *[None] * op.ndim_supp)] * stacked).sum(axis)
-    if isinstance(op, continuous.SkewStudentTRV):  # PyMC's formula overflows
-        a, b, mu, sigma = parameters(draw)
-        ratios = pt.exp(sum(pt.gammaln(side - 0.5) - pt.gammaln(side) for side in (a, b)))
-        mean = mu + sigma * (a - b) * pt.sqrt(a + b) * ratios / 2
-        return pt.switch(pt.minimum(a, b) > 0.5, mean, np.nan)
     with suppress(NotImplementedError, UndefinedMomentException):
         return closed_mean(draw)
     if isinstance(op, RandomWalkRV | multivariate.ZeroSumNormalRV):
@@ -68,21 +64,9 @@ def distribution_mean(spec: ModelSpec, draw: Variable) -> Variable:
 
 def _require_mean(spec: ModelSpec, draw: Variable) -> None:
     """Refuse a tail that falls like 1/x² or slower, under more than a sliver of the prior."""
-    match draw.owner.op:
-        case rv.CauchyRV() | rv.HalfCauchyRV() | continuous.HalfCauchyRV():
-            power = pt.ones(())
-        case continuous.SkewStudentTRV():
-            power = 2 * pt.minimum(*parameters(draw)[:2])
-        case (
-            rv.StudentTRV()
-            | rv.ParetoRV()
-            | rv.InvGammaRV()
-            | continuous.HalfStudentTRV()
-            | multivariate.MvStudentTRV()
-        ):
-            power = parameters(draw)[0]
-        case _:
-            return
+    if (tail_index := record_of(draw).tail_index) is None:
+        return
+    power = pt.as_tensor(tail_index(*parameters(draw)))
     shares = (prior_values(spec, power, 1 if is_fixed(spec, power) else 1000) <= 1).mean(axis=0)
     if shares.max() > _NEGLIGIBLE_SHARE:
         raise ModelError(
@@ -115,30 +99,26 @@ def average(
     if isinstance(op, CensoredRV):
         clipped = at(pt.clip(value, route(inputs[1]), route(inputs[2])))
         return average(spec, inputs[0], clipped, value, route)
-    if isinstance(op, _BaseMixtureRV):
+    if isinstance(op, AnyMixtureRV):
         return sum(
-            _weighted(route(inputs[1][..., index]), average(spec, part, function, value, own))
+            weighted(route(inputs[1][..., index]), average(spec, part, function, value, own))
             for index, (part, own) in enumerate(_components(spec, draw, route))
         )
     if isinstance(op, rv.BernoulliRV):
         chance = route(inputs[2])
-        return _weighted(chance, at(1)) + _weighted(1 - chance, at(0))
+        return weighted(chance, at(1)) + weighted(1 - chance, at(0))
     if isinstance(op, rv.CategoricalRV):
         count = spec.shape_of(inputs[2])[-1]
         shares = pt.stack([route(inputs[2][..., index]) for index in range(count)])
         points = np.multiply.outer(np.arange(count), np.ones(value.type.shape))
         shares = pt.expand_dims(shares, tuple(range(1, 1 + function.ndim - value.ndim)))
-        return _weighted(shares, vectorize_graph(function, {value: pt.as_tensor(points)})).sum(0)
+        return weighted(shares, vectorize_graph(function, {value: pt.as_tensor(points)})).sum(0)
     point = pt.tensor(shape=spec.shape_of(draw), dtype=draw.dtype)
     try:
         (logp,) = spec.rejoin([pm.logp(draw, point, warn_rvs=False)])
         return integral(spec, (function, value), (logp, point), support_point(draw), route)
     except NotImplementedError:
         raise unworkable(draw) from None
-
-
-def _weighted(share: Variable, mean: Variable) -> Variable:
-    return pt.switch(pt.eq(share, 0), 0.0, share * mean)
 
 
 def _components(spec: ModelSpec, mixture: Variable, route: Route) -> list[tuple[Variable, Route]]:
@@ -151,8 +131,3 @@ def _components(spec: ModelSpec, mixture: Variable, route: Route) -> list[tuple[
         return lambda given: route(pt.broadcast_to(given, shape)[..., index])
 
     return [(parts[0], picking(index)) for index in range(shape[-1])]
-
-
-def density_at(draw: Variable, bound: Variable) -> Variable:
-    finite = pt.switch(pt.isinf(bound), 0.0, bound)
-    return pt.switch(pt.isinf(bound), 0.0, pt.exp(pm.logp(draw, finite, warn_rvs=False)))

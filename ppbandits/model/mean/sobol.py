@@ -6,7 +6,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import TruncatedNormalRV
-from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.moments.means import mean as closed_mean
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.replace import vectorize_graph
@@ -16,9 +15,11 @@ from scipy import special
 from ppbandits.core.arrays import Floats
 from ppbandits.model.analysis.forms import Forms, Reach
 from ppbandits.model.analysis.gaussians import Standardised
+from ppbandits.model.distributions import record_of
+from ppbandits.model.distributions.continuous import density_at
 from ppbandits.model.forward import prior_values
-from ppbandits.model.functions import Variable, depends_on, parameters
-from ppbandits.model.mean.quadrature import density_at, unworkable
+from ppbandits.model.functions import Variable, depends_on, parameters, untruncated
+from ppbandits.model.mean.quadrature import unworkable
 from ppbandits.model.spec import ModelSpec, substitute
 
 POINTS = 4096, 32_768
@@ -26,7 +27,8 @@ TOLERANCE = 0.01  # for the standard error, as a share of how much the function 
 _SCRAMBLES = 8
 _PRIOR_DRAWS = 6
 _TAIL = 1e-12
-_COUNTS = np.arange(-64, 4096)
+_MOST_COUNTS = 1e6  # bounds the memory
+_USUAL_COUNTS = np.arange(-64, 4096)  # a guess, which `_values` checks by its mass
 
 
 def sobol_mean(spec: ModelSpec, draw: Variable, function: Variable) -> Variable:
@@ -79,8 +81,7 @@ def _values(spec: ModelSpec, draw: Variable, function: Variable, levels: Floats)
 
 def _quantile(draw: Variable, levels: Variable) -> Variable:
     if isinstance(draw.owner.op, TruncatedRV):
-        *base_inputs, lower, upper = draw.owner.inputs
-        base = draw.owner.op.base_rv_op.make_node(*base_inputs).default_output()
+        base, (lower, upper) = untruncated(draw), draw.owner.inputs[-2:]
         below, within = (pt.exp(pm.logcdf(base, bound)) for bound in (lower, upper))
         inner = pt.clip(below + levels * (within - below), 1e-300, 1 - 1e-15)
         # So far out that the levels round to 1, the tail is as good as exponential.
@@ -101,29 +102,27 @@ def _quantile(draw: Variable, levels: Variable) -> Variable:
 def _count_quantile(spec: ModelSpec, draw: Variable, levels: Variable) -> tuple[Variable, Variable]:
     """Return the quantiles, and the mass of the counts that were considered."""
     values = pt.as_tensor(_whole_numbers(spec, draw)).dimshuffle(0, *"x" * draw.ndim)
-    below = pt.exp(pm.logp(draw, values, warn_rvs=False)).cumsum(0)
+    # A Categorical's log density does not broadcast its value.
+    tried = pt.broadcast_to(values, (values.shape[0], *spec.shape_of(draw)))
+    below = pt.exp(pm.logp(draw, tried, warn_rvs=False)).cumsum(0)
     found = values[0] + (below[:-1] / below[-1] < levels[:, None]).sum(1)
     return found.astype(draw.dtype), below[-1]
 
 
 def _whole_numbers(spec: ModelSpec, draw: Variable) -> Variable:
-    op, inputs = draw.owner.op, draw.owner.inputs
-    if isinstance(op, TruncatedRV):
-        return _whole_numbers(spec, op.base_rv_op.make_node(*inputs[:-2]).default_output())
-    if isinstance(op, rv.BernoulliRV):
-        return np.arange(2)
-    if isinstance(op, DiscreteUniformRV):
-        return pt.arange(inputs[-2].min(), inputs[-1].max() + 1)
-    if isinstance(op, rv.CategoricalRV):
-        return np.arange(spec.shape_of(inputs[2])[-1])
-    if isinstance(op, rv.BinomialRV | rv.BetaBinomialRV):
-        trials = next((v for v in spec.parents([inputs[2]]) if v in spec.outcomes.variables), None)
-        if trials is not None and Forms([trials])(inputs[2]).within(Reach.SELECTED):
-            return _whole_numbers(spec, trials)
-        return pt.arange(inputs[2].max() + 1)
-    if isinstance(op, rv.PoissonRV | rv.NegBinomialRV | rv.GeometricRV):
-        mean = closed_mean(draw)
-        spread = 1.0 if isinstance(op, rv.PoissonRV) else 1 / inputs[-1]  # variance over mean
+    """Return values that hold nearly all of a count's mass."""
+    if isinstance(draw.owner.op, TruncatedRV):
+        return _whole_numbers(spec, untruncated(draw))
+    record = record_of(draw)
+    if record.dispersion:
+        mean, spread = closed_mean(draw), record.dispersion(*parameters(draw))
         reach = (mean + 10 * pt.sqrt(mean * spread) + 25 * spread).max()
-        return pt.arange(pt.minimum(reach, 1e6).astype("int64"))
-    return _COUNTS
+        return pt.arange(pt.minimum(reach, _MOST_COUNTS).astype("int64"))
+    low, high = record.bounds(*parameters(draw)) if record.bounds else (0, math.inf)
+    if isinstance(high, int | float):
+        return _USUAL_COUNTS if high == math.inf else np.arange(low, high + 1)
+    if record.has_trials:
+        trials = next((v for v in spec.parents([high]) if v in spec.outcomes.variables), None)
+        if trials is not None and Forms([trials])(high).within(Reach.SELECTED):
+            return _whole_numbers(spec, trials)
+    return pt.arange(pt.min(low), high.max() + 1)

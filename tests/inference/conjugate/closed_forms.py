@@ -5,7 +5,8 @@ from scipy import stats
 
 from ppbandits.inference.conjugate.dirichlet.posterior import Simplexes
 from ppbandits.inference.conjugate.gaussian.posterior import LOCAL, OFFSET, SHARED, SLOPE
-from ppbandits.inference.conjugate.scalar.posterior import BETA, GAMMA, Scalars
+from ppbandits.inference.conjugate.scalar.posterior import Scalars
+from ppbandits.model.distributions.record import BETA, GAMMA
 
 
 def log_density(family, theta):

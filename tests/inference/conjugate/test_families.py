@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import ppbandits as ppb
 from ppbandits.core.rows import Rows
 from ppbandits.inference.choice import choose_plan
-from ppbandits.inference.conjugate.engine import _update_rows as update_one_by_one
+from ppbandits.inference.conjugate.engine import update_rows as update_one_by_one
 from ppbandits.jit import Stream
 from ppbandits.model.forward import outcome_sampler
 from ppbandits.model.functions import interpret

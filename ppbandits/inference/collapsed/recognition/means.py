@@ -10,10 +10,11 @@ from pytensor.graph.traversal import toposort
 
 from ppbandits.core.arrays import Floats
 from ppbandits.inference.collapsed.recognition.hyperparameters import placeholder, size_of
-from ppbandits.inference.conjugate.common import NotConjugate, per_entry
+from ppbandits.inference.conjugate.common import NotConjugate
 from ppbandits.jit import VectorFunction
 from ppbandits.model.analysis.forms import Forms, Reach
 from ppbandits.model.analysis.indices import IndexCheck
+from ppbandits.model.analysis.tables import per_entry
 from ppbandits.model.density.design import Design, features_of, is_affine
 from ppbandits.model.functions import Variable, flatten, parameters
 from ppbandits.model.spec import ModelSpec, substitute

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from ppbandits.inference.conjugate.common import NotConjugate, per_entry
+from ppbandits.inference.conjugate.common import NotConjugate
 from ppbandits.model.analysis.forms import Forms, Reach
 from ppbandits.model.analysis.gaussians import is_lognormal
 from ppbandits.model.analysis.scales import is_nonnegative
+from ppbandits.model.analysis.tables import per_entry
 from ppbandits.model.functions import Variable, flatten, parameters
 from ppbandits.model.spec import ModelSpec, substitute
 

@@ -12,10 +12,10 @@ from ppbandits.inference.collapsed.recognition.hyperparameters import (
     placeholder,
 )
 from ppbandits.inference.collapsed.scalar import ScalarMarginal
-from ppbandits.inference.conjugate.common import NotConjugate, describe, per_entry
+from ppbandits.inference.conjugate.common import NotConjugate, describe
 from ppbandits.inference.conjugate.scalar.posterior import Scalars
 from ppbandits.inference.conjugate.scalar.recognition import PRIORS, pairing_rows, read_prior
-from ppbandits.model.analysis.tables import tabulate
+from ppbandits.model.analysis.tables import per_entry, tabulate
 from ppbandits.model.functions import parameters
 from ppbandits.model.layout import Layout
 from ppbandits.model.spec import ModelSpec

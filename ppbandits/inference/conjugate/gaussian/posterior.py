@@ -10,10 +10,11 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.core.rows import Rows
 from ppbandits.inference.conjugate.gaussian.precision_root import absorb_local, absorb_shared, solve
-from ppbandits.inference.conjugate.scalar.posterior import GAMMA, draw_gamma
+from ppbandits.inference.conjugate.scalar.posterior import draw_gamma
 from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.jit.table import Table
 from ppbandits.jit.vectors import add_multiple, dot, multiply
+from ppbandits.model.distributions.record import GAMMA
 
 # A row of an affine map: OFFSET + SLOPE * z[LOCAL] + row[SHARED:] @ z[shared]. LOCAL may be -1.
 OFFSET, LOCAL, SLOPE, SHARED = range(4)

@@ -10,20 +10,22 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.jit.table import Table
+from ppbandits.model.distributions.continuous import SMALLEST_GAMMA
+from ppbandits.model.distributions.record import BETA, GAMMA, INVERSE_GAMMA
 
-BETA, GAMMA, INVERSE_GAMMA = 0, 1, 2
-
-# A table row. With u = log(y) if LOGGED, else y, an observation adds to entry INDEX (-1: none)
-# A_FIXED + A_SLOPE * u and B_FIXED + B_SLOPE * u + B_SQUARE * (u - CENTRE)².
-INDEX, A_FIXED, A_SLOPE, B_FIXED, B_SLOPE, B_SQUARE, CENTRE, LOGGED = range(8)
-
-_TINY = 1e-300
+# A table row: the entry of θ that an outcome entry reads (-1: none), then its `Increments`.
+COLUMNS = 8
+INDEX, A_FIXED, A_SLOPE, B_FIXED, B_SLOPE, B_SQUARE, CENTRE, LOGGED = range(COLUMNS)
 
 
 @kernel
 def draw_gamma(stream: Stream, shape: float, rate: float) -> float:
     # Vague priors underflow to 0, whose reciprocal would poison the scores.
-    return max(stream.generator.standard_gamma(shape) / rate, _TINY)
+    return max(stream.generator.standard_gamma(shape) / rate, SMALLEST_GAMMA)
+
+
+def _inverse_gamma_quantile(shape: Floats, scale: Floats, level: Floats) -> Floats:
+    return scale / special.gammainccinv(shape, level).clip(SMALLEST_GAMMA)
 
 
 @struct
@@ -91,9 +93,12 @@ class Scalars(Struct):
             distinct, inverse = np.unique(keys, axis=0, return_inverse=True)
         result = np.empty((len(levels), len(distinct)))
         for kind, invert in (
-            (BETA, lambda a, b, level: special.betaincinv(a, b, level)),
+            (BETA, special.betaincinv),
             (GAMMA, lambda a, b, level: special.gammaincinv(a, level) / b),
-            (INVERSE_GAMMA, lambda a, b, level: b / special.gammainccinv(a, level).clip(_TINY)),
+            (
+                INVERSE_GAMMA,
+                _inverse_gamma_quantile,
+            ),
         ):
             chosen = distinct[:, 0] == kind
             if chosen.any():

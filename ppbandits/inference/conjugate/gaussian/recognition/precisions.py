@@ -6,13 +6,13 @@ from pytensor.tensor.random.basic import MvNormalRV
 
 from ppbandits.core.arrays import Ints
 from ppbandits.inference.conjugate.common import NotConjugate, monomial
-from ppbandits.inference.conjugate.gaussian.arrow import Arrow
 from ppbandits.inference.conjugate.gaussian.posterior import LOCAL, SHARED, Precisions
-from ppbandits.inference.conjugate.scalar.posterior import BETA, INVERSE_GAMMA
+from ppbandits.inference.conjugate.gaussian.recognition.arrow import Arrow
 from ppbandits.inference.conjugate.scalar.recognition import PRIORS, read_prior
 from ppbandits.model.analysis.forms import Reach
 from ppbandits.model.analysis.gaussians import Standardised
 from ppbandits.model.analysis.tables import evaluate, is_fixed
+from ppbandits.model.distributions.record import BETA, INVERSE_GAMMA
 from ppbandits.model.functions import Variable, parameters
 from ppbandits.model.layout import Layout
 from ppbandits.model.spec import ModelSpec

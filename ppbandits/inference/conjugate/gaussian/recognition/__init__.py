@@ -10,9 +10,12 @@ from pytensor.tensor.random.basic import MvNormalRV
 from ppbandits.core.arrays import Ints
 from ppbandits.core.errors import ModelError
 from ppbandits.inference.conjugate.common import Match, NotConjugate, require_known, unpaired
-from ppbandits.inference.conjugate.gaussian.arrow import Arrow
 from ppbandits.inference.conjugate.gaussian.posterior import BATCH, LinearGaussian, Noise
-from ppbandits.inference.conjugate.gaussian.precisions import SharedPrecision, is_precision
+from ppbandits.inference.conjugate.gaussian.recognition.arrow import Arrow
+from ppbandits.inference.conjugate.gaussian.recognition.precisions import (
+    SharedPrecision,
+    is_precision,
+)
 from ppbandits.model.analysis.forms import Forms, Reach
 from ppbandits.model.analysis.gaussians import (
     NORMAL_OPS,
