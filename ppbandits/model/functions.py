@@ -74,6 +74,7 @@ def _quietly() -> Iterator[None]:
     """Hide what the compilers say of our graphs, which a user can do nothing about."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Numba will use object mode")
+        warnings.filterwarnings("ignore", "Loop fusion failed")
         warnings.filterwarnings("ignore", category=NumbaWarning)
         yield
 
