@@ -19,6 +19,13 @@ EXAMPLES = [
     pm.LogNormal.dist(1, 0.4),
     pm.Exponential.dist(3),
     pm.Gamma.dist(0.7, 2),
+    pm.Geometric.dist(0.2),
+    pm.NegativeBinomial.dist(n=2.5, p=0.3),
+    pm.Uniform.dist(-3, -1),
+    pm.Pareto.dist(3, 2),
+    pm.HalfNormal.dist(2),
+    pm.Weibull.dist(1.5, 2),
+    pm.Laplace.dist(1, 2),
 ]
 each_example = pytest.mark.parametrize("draw", EXAMPLES, ids=lambda draw: draw.owner.op.name)
 

@@ -1,1 +1,1 @@
-"""Exact posteriors, one file for each family."""
+"""Exact posteriors, a file or a folder for each family."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppbandits.core.arrays import Floats
 from ppbandits.core.errors import ModelError
+from ppbandits.inference.conjugate.family import Family
 from ppbandits.model.analysis.forms import Forms, Reach
 from ppbandits.model.analysis.tables import entry_rows, evaluate, index_and_factor
 from ppbandits.model.compat import distribution_name
@@ -25,7 +26,7 @@ class Match:
     """A recognised family. `build` compiles it, and returns its state at the prior."""
 
     description: str
-    build: Callable[[], Any]
+    build: Callable[[], Family]
 
 
 def describe(variables: Sequence[Variable]) -> str:

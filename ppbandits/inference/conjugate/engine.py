@@ -1,10 +1,4 @@
-"""The engine round any compiled conjugate family.
-
-A family is a struct with the kernels `draw(stream, theta)`, `mean(theta) -> whether it is known`,
-`update` and `forget`, the method `quantiles`, optionally `marginals`, and `STATE`: the names of
-the arrays that change. If its updates are dear, it can
-also have `condense`, which returns fewer rows with the same likelihood.
-"""
+"""The engine that keeps any conjugate family."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,6 +9,7 @@ import numpy as np
 
 from ppbandits.core.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.core.rows import Rows
+from ppbandits.inference.conjugate.family import Family
 from ppbandits.inference.protocol import CHAINS, Draws, Engine
 from ppbandits.jit import Stream, kernel, pinned
 
@@ -22,7 +17,7 @@ from ppbandits.jit import Stream, kernel, pinned
 class Conjugate(Engine):
     exact = True
 
-    def __init__(self, prior: Any, size: int, stream: Stream) -> None:
+    def __init__(self, prior: Family, size: int, stream: Stream) -> None:
         self.family = replace(prior, **{name: getattr(prior, name).copy() for name in prior.STATE})
         self._size, self._stream = size, stream
 
@@ -52,7 +47,7 @@ class Conjugate(Engine):
         return self.family.quantiles(levels)
 
     def marginals(self, levels: Floats) -> Floats | None:
-        return getattr(self.family, "marginals", self.family.quantiles)(levels)
+        return self.family.marginals(levels)
 
     def mean(self) -> Floats | None:
         theta = np.empty(self._size)
@@ -67,9 +62,7 @@ class Conjugate(Engine):
         )
 
     def update_rows(self, rows: Rows) -> None:
-        if hasattr(self.family, "condense"):
-            rows = self.family.condense(rows)
-        update_rows(self.family, *rows)
+        update_rows(self.family, *self.family.condense(rows))
 
     def forget(self, factor: float) -> None:
         self.family.forget(factor)
@@ -83,7 +76,7 @@ class Conjugate(Engine):
 
 
 @kernel
-def _draw_many(family: Any, stream: Stream, count: int, size: int) -> Floats:
+def _draw_many(family: Family, stream: Stream, count: int, size: int) -> Floats:
     theta = np.empty((count, size))
     for row in range(count):
         family.draw(stream, theta[row])
@@ -92,7 +85,7 @@ def _draw_many(family: Any, stream: Stream, count: int, size: int) -> Floats:
 
 @kernel
 def update_rows(
-    family: Any, starts: Ints, indices: Ints, values: Floats, inputs: Floats, weights: Floats
+    family: Family, starts: Ints, indices: Ints, values: Floats, inputs: Floats, weights: Floats
 ) -> None:
     for row in range(len(weights)):
         start, stop = starts[row], starts[row + 1]

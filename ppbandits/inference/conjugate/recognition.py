@@ -1,15 +1,20 @@
 """Recognise a block whose posterior has a closed form, or say why it has none."""
 
+import importlib
+
 from ppbandits.inference.conjugate.common import Match, NotConjugate, describe
-from ppbandits.inference.conjugate.dirichlet import recognition as dirichlet
-from ppbandits.inference.conjugate.gaussian import recognition as gaussian
-from ppbandits.inference.conjugate.scalar import recognition as scalar
 from ppbandits.model.spec import ModelSpec
 
 __all__ = ["Match", "NotConjugate", "recognise"]
 
-# Each returns None if the priors are not its own, and raises NotConjugate for a near miss.
-RECOGNISERS = (scalar.recognise, gaussian.recognise, dirichlet.recognise)
+# Each module's `recognise(spec)` returns a Match, or None if the priors are not its own. It raises
+# NotConjugate for a near miss.
+FAMILIES = (
+    "scalar.recognition",
+    "gaussian.recognition",
+    "dirichlet.recognition",
+)
+_MODULES = [importlib.import_module(f".{name}", __package__) for name in FAMILIES]
 
 
 def recognise(spec: ModelSpec) -> Match:
@@ -19,7 +24,7 @@ def recognise(spec: ModelSpec) -> Match:
     for variable in spec.theta.variables:
         if spec.is_constrained(variable):
             raise NotConjugate(f"a transform constrains {variable.name}")
-    for recogniser in RECOGNISERS:
-        if match := recogniser(spec):
+    for module in _MODULES:
+        if match := module.recognise(spec):
             return match
     raise NotConjugate(f"no closed form fits the prior {describe(spec.theta.variables)}")

@@ -56,6 +56,11 @@ def is_fixed(spec: ModelSpec, expression: Variable) -> bool:
     return Forms([*spec.model.free_RVs, *spec.inputs.variables]).constant(expression)
 
 
+def tabulate_rows(spec: ModelSpec, parts: Sequence[Variable], columns: int) -> Table:
+    """Join what `entry_rows` gave for each outcome. A block of a model may have no outcome."""
+    return tabulate(spec, pt.concatenate([pt.zeros((0, columns)), *parts]))
+
+
 def tabulate(spec: ModelSpec, matrix: Variable) -> Table:
     matrix = without_unknowns(spec, matrix)
     values = np.ascontiguousarray(evaluate(spec, matrix), dtype=np.float64)

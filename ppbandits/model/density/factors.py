@@ -69,7 +69,8 @@ def pack(statistics: Floats, tables: Sequence[Packed]) -> tuple[Floats, Ints]:
 
     The integers begin with where each table's floats and integers do.
     """
-    floats, ints, starts = [statistics], [], []
+    floats, starts = [statistics], []
+    ints: list[Any] = []
     at_float, at_int = len(statistics), 2 * len(tables)
     for own_floats, own_ints in tables:
         starts += [at_float, at_int]

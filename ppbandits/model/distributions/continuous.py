@@ -29,7 +29,7 @@ from ppbandits.model.functions import Variable, parameters
 
 RECORDS: dict[type, Distribution] = {}
 
-SMALLEST_GAMMA = 1e-300  # with a small shape a draw underflows to 0, which is outside the support
+SMALLEST_DRAW = 1e-300  # with a small shape a draw underflows to 0, which is outside the support
 
 
 @kernel
@@ -90,7 +90,7 @@ RECORDS[rv.ExponentialRV] = Distribution(
 @kernel
 def _gamma(stream: Stream, shape: float, scale: float) -> float:
     require_valid(scale >= 0)
-    return max(scale * stream.generator.standard_gamma(shape), SMALLEST_GAMMA)
+    return max(scale * stream.generator.standard_gamma(shape), SMALLEST_DRAW)
 
 
 def _gamma_logp(mean: Variable, mean_log: Variable, shape: Variable, scale: Variable) -> Variable:
@@ -121,7 +121,15 @@ RECORDS[rv.BetaRV] = Distribution(
     unimodal=Unimodal.ALWAYS,
 )
 
+
+@kernel
+def _uniform(stream: Stream, lower: float, upper: float) -> float:
+    require_valid(lower <= upper)
+    return lower + (upper - lower) * stream.generator.random()
+
+
 RECORDS[rv.UniformRV] = Distribution(
+    variate=_uniform,
     bounds=lambda lower, upper: (lower, upper),
     prior=ScalarPrior(BETA, lambda lower, upper: (1.0, 1.0)),  # the recogniser checks the bounds
     unimodal=Unimodal.AS_PRIOR,
@@ -157,6 +165,49 @@ RECORDS[pm_rv.SkewStudentTRV] = Distribution(
     mean=_skew_student_mean, tail_index=lambda a, b, *_: 2 * pt.minimum(a, b)
 )
 
+
+@kernel
+def _pareto(stream: Stream, alpha: float, minimum: float) -> float:
+    require_valid(alpha > 0 and minimum > 0)
+    return minimum * math.exp(stream.generator.standard_exponential() / alpha)
+
+
+RECORDS[rv.ParetoRV] = Distribution(
+    bounds=lambda alpha, minimum: (minimum, math.inf),
+    tail_index=lambda alpha, minimum: alpha,
+    variate=_pareto,
+    unimodal=Unimodal.AS_PRIOR,
+)
+
+
+@kernel
+def _half_normal(stream: Stream, zero: float, sigma: float) -> float:
+    return zero + abs(_normal(stream, 0.0, sigma))
+
+
+RECORDS[rv.HalfNormalRV] = Distribution(
+    bounds=lambda zero, sigma: (0, math.inf), variate=_half_normal, unimodal=Unimodal.ALWAYS
+)
+
+
+@kernel
+def _weibull(stream: Stream, shape: float, scale: float) -> float:
+    require_valid(shape > 0 and scale >= 0)
+    return max(scale * stream.generator.standard_exponential() ** (1 / shape), SMALLEST_DRAW)
+
+
+RECORDS[pm_rv.WeibullBetaRV] = Distribution(variate=_weibull, unimodal=Unimodal.ALWAYS)
+
+
+@kernel
+def _laplace(stream: Stream, mu: float, scale: float) -> float:
+    require_valid(scale >= 0)
+    generator = stream.generator
+    return mu + scale * (generator.standard_exponential() - generator.standard_exponential())
+
+
+RECORDS[rv.LaplaceRV] = Distribution(variate=_laplace, unimodal=Unimodal.ALWAYS)
+
 RECORDS[rv.StudentTRV] = Distribution(tail_index=lambda nu, *_: nu)
 RECORDS[pm_rv.HalfStudentTRV] = Distribution(
     bounds=lambda nu, sigma: (0, math.inf),
@@ -167,12 +218,6 @@ RECORDS[rv.CauchyRV] = Distribution(tail_index=lambda *_: 1.0)
 RECORDS[rv.HalfCauchyRV] = RECORDS[pm_rv.HalfCauchyRV] = Distribution(
     tail_index=lambda *_: 1.0, unimodal=Unimodal.AS_PRIOR
 )
-RECORDS[rv.ParetoRV] = Distribution(
-    tail_index=lambda alpha, minimum: alpha, unimodal=Unimodal.AS_PRIOR
-)
-RECORDS[rv.HalfNormalRV] = Distribution(bounds=lambda *_: (0, math.inf), unimodal=Unimodal.ALWAYS)
-RECORDS[pm_rv.WeibullBetaRV] = Distribution(unimodal=Unimodal.ALWAYS)
-RECORDS[rv.LaplaceRV] = Distribution(unimodal=Unimodal.ALWAYS)
 RECORDS[rv.LogisticRV] = Distribution(unimodal=Unimodal.ALWAYS)
 RECORDS[rv.GumbelRV] = Distribution(unimodal=Unimodal.ALWAYS)
 RECORDS[rv.TriangularRV] = Distribution(unimodal=Unimodal.AS_PRIOR)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.distribution import DiracDeltaRV
@@ -24,6 +25,8 @@ from ppbandits.model.distributions.record import (
 from ppbandits.model.functions import Variable
 
 RECORDS: dict[type, Distribution] = {}
+
+_LARGEST_RATE = 1e18  # near the largest 64-bit integer, where the noise is a billionth
 
 
 @kernel
@@ -92,16 +95,33 @@ RECORDS[rv.PoissonRV] = Distribution(
     unimodal=Unimodal.ALWAYS,
 )
 
+
+@kernel
+def _geometric(stream: Stream, p: float, _: float) -> float:
+    require_valid(0 < p <= 1)
+    return 1 + np.floor(stream.generator.standard_exponential() / -math.log1p(-p))
+
+
 RECORDS[rv.GeometricRV] = Distribution(
     bounds=lambda p: (1, math.inf),
     dispersion=lambda p: 1 / p,
+    variate=_geometric,
     total_needs=(),
     likelihood=ScalarLikelihood(BETA, 1, lambda c: Increments(a_fixed=1, b_fixed=-1, b_slope=1)),
 )
 
+
+@kernel
+def _negative_binomial(stream: Stream, successes: float, p: float) -> float:
+    require_valid(successes > 0 and 0 < p <= 1)
+    rate = stream.generator.standard_gamma(successes) * (1 - p) / p
+    return _poisson(stream, rate, rate) if rate < _LARGEST_RATE else np.floor(rate)
+
+
 RECORDS[rv.NegBinomialRV] = Distribution(
     bounds=lambda successes, p: (0, math.inf),
     dispersion=lambda successes, p: 1 / p,
+    variate=_negative_binomial,
     total_needs=(0,),
     likelihood=ScalarLikelihood(
         BETA, 1, lambda successes, c: Increments(a_fixed=successes, b_slope=1)

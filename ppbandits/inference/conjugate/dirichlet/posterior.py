@@ -4,12 +4,13 @@ import math
 from typing import ClassVar
 
 from ppbandits.core.arrays import Floats, Ints
-from ppbandits.jit import Stream, Struct, kernel, struct
+from ppbandits.inference.conjugate.family import Family
+from ppbandits.jit import Stream, kernel, struct
 from ppbandits.jit.table import Table
 
 
 @struct
-class Simplexes(Struct):
+class Simplexes(Family):
     """Simplex `s` is `theta[starts[s]:starts[s + 1]]`.
 
     The table's one column is the entry of θ (-1: none) behind each outcome's categories. An entry's
@@ -69,6 +70,3 @@ class Simplexes(Struct):
     def forget(self, factor: float) -> None:
         for entry in range(len(self.seen)):
             self.seen[entry] *= factor
-
-    def quantiles(self, levels: Floats) -> None:
-        return None

@@ -9,6 +9,7 @@ from scipy import linalg, special
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.core.rows import Rows
+from ppbandits.inference.conjugate.family import Family
 from ppbandits.inference.conjugate.gaussian.precision_root import absorb_local, absorb_shared, solve
 from ppbandits.inference.conjugate.scalar.posterior import draw_gamma
 from ppbandits.jit import Stream, Struct, kernel, struct
@@ -49,7 +50,7 @@ class Precisions(Struct):
 
 
 @struct
-class LinearGaussian(Struct):
+class LinearGaussian(Family):
     """The posterior of standard normals `z`, of which θ and the outcomes' means are affine maps.
 
     `seen` holds what the data add to each precision's shape and rate.

@@ -8,9 +8,10 @@ from scipy import special
 
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
-from ppbandits.jit import Stream, Struct, kernel, struct
+from ppbandits.inference.conjugate.family import Family
+from ppbandits.jit import Stream, kernel, struct
 from ppbandits.jit.table import Table
-from ppbandits.model.distributions.continuous import SMALLEST_GAMMA
+from ppbandits.model.distributions.continuous import SMALLEST_DRAW
 from ppbandits.model.distributions.record import BETA, GAMMA, INVERSE_GAMMA
 
 # A table row: the entry of θ that an outcome entry reads (-1: none), then its `Increments`.
@@ -21,15 +22,15 @@ INDEX, A_FIXED, A_SLOPE, B_FIXED, B_SLOPE, B_SQUARE, CENTRE, LOGGED = range(COLU
 @kernel
 def draw_gamma(stream: Stream, shape: float, rate: float) -> float:
     # Vague priors underflow to 0, whose reciprocal would poison the scores.
-    return max(stream.generator.standard_gamma(shape) / rate, SMALLEST_GAMMA)
+    return max(stream.generator.standard_gamma(shape) / rate, SMALLEST_DRAW)
 
 
 def _inverse_gamma_quantile(shape: Floats, scale: Floats, level: Floats) -> Floats:
-    return scale / special.gammainccinv(shape, level).clip(SMALLEST_GAMMA)
+    return scale / special.gammainccinv(shape, level).clip(SMALLEST_DRAW)
 
 
 @struct
-class Scalars(Struct):
+class Scalars(Family):
     """`prior + seen` holds each entry's two parameters: alpha and beta, or shape and rate."""
 
     kinds: Ints

@@ -1,8 +1,6 @@
 """Recognise Beta, Gamma and inverse-gamma priors whose outcomes each read one entry."""
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.tensor.random import basic as rv
 
 from ppbandits.core.arrays import Floats
 from ppbandits.inference.conjugate.common import (
@@ -16,8 +14,8 @@ from ppbandits.inference.conjugate.common import (
 )
 from ppbandits.inference.conjugate.scalar.posterior import COLUMNS, Scalars
 from ppbandits.model.analysis.forms import Reach
-from ppbandits.model.analysis.tables import entry_rows, evaluate, tabulate
-from ppbandits.model.distributions import RECORDS, record_of
+from ppbandits.model.analysis.tables import entry_rows, evaluate, tabulate_rows
+from ppbandits.model.distributions import RECORDS, follows, record_of
 from ppbandits.model.distributions.record import BETA, INVERSE_GAMMA
 from ppbandits.model.functions import Variable, parameters
 from ppbandits.model.spec import ModelSpec
@@ -27,7 +25,7 @@ PRIORS = {op: record.prior for op, record in RECORDS.items() if record.prior}
 
 def read_prior(spec: ModelSpec, variable: Variable) -> tuple[int, Floats]:
     kind, convert = PRIORS[type(variable.owner.op)]
-    if type(variable.owner.op) is rv.UniformRV:
+    if follows(variable, "Uniform"):
         require_known(spec, variable, parameters(variable), "prior")
         lower, upper = (evaluate(spec, bound) for bound in parameters(variable))
         if np.any(lower != 0) or np.any(upper != 1):
@@ -45,7 +43,7 @@ def recognise(spec: ModelSpec) -> Match | None:
     prior = np.concatenate(priors)
 
     def build() -> Scalars:
-        table = tabulate(spec, pt.concatenate([pt.zeros((0, COLUMNS)), *rows]))
+        table = tabulate_rows(spec, rows, COLUMNS)
         return Scalars(np.full(len(prior), kinds[0]), prior, np.zeros_like(prior), table)
 
     return Match(("Beta", "Gamma", "inverse-gamma")[kinds[0]], build)
