@@ -13,6 +13,7 @@ FAMILIES = (
     "scalar.recognition",
     "gaussian.recognition",
     "dirichlet.recognition",
+    "pareto",
 )
 _MODULES = [importlib.import_module(f".{name}", __package__) for name in FAMILIES]
 

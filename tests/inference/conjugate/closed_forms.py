@@ -5,6 +5,7 @@ from scipy import stats
 
 from ppbandits.inference.conjugate.dirichlet.posterior import Simplexes
 from ppbandits.inference.conjugate.gaussian.posterior import LOCAL, OFFSET, SHARED, SLOPE
+from ppbandits.inference.conjugate.pareto import Paretos
 from ppbandits.inference.conjugate.scalar.posterior import Scalars
 from ppbandits.model.distributions.record import BETA, GAMMA
 
@@ -14,6 +15,9 @@ def log_density(family, theta):
         return _scalar(family.kinds[0], family.prior + family.seen, theta)
     if isinstance(family, Simplexes):
         return ((family.prior + family.seen - 1) * np.log(theta)).sum()
+    if isinstance(family, Paretos):
+        shape = family.prior_shape + family.counts
+        return stats.pareto.logpdf(theta, shape, scale=family.minimum).sum()
     return _gaussian(family, theta)
 
 

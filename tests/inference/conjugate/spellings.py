@@ -166,6 +166,12 @@ def contextual_slopes(arms, rng):
 
 
 @spelling
+def pareto_ends_of_scaled_uniforms(arms, rng):
+    top = pm.Pareto("top", 1 + positive(rng, 2), positive(rng, 2))
+    pm.Uniform("y", 0, positive(rng, arms) * top[groups(rng, arms)])
+
+
+@spelling
 def contextual_exposure(arms, rng):
     pm.Poisson("y", pm.Gamma("rate", 2, 1, shape=arms) * pt.exp(pm.Data("x", np.zeros(2)).sum()))
 

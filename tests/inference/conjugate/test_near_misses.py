@@ -102,6 +102,8 @@ NEAR_MISSES = {
     "scaled probability": (lambda: pm.Bernoulli("y", 0.999999 * beta()), "a factor"),
     "mean of probabilities": (lambda: pm.Bernoulli("y", beta().mean() * np.ones(3)), "a sum"),
     "shifted rate": (lambda: pm.Poisson("y", gamma() + 1e-9), "a sum"),
+    "uniform from 1": (lambda: pm.Uniform("y", 1, pm.Pareto("top", 3, 2, shape=3)), "start at 0"),
+    "shifted end": (lambda: pm.Uniform("y", 0, pm.Pareto("top", 3, 2, shape=3) + 1), "a sum"),
     "narrow uniform": (lambda: pm.Bernoulli("y", pm.Uniform("p", 0, 0.9, shape=3)), "interval"),
     "shared hyperparameter": (
         lambda: pm.Poisson("y", pm.Gamma("rate", 2, pm.Gamma("top", 2, 1), shape=3)),
