@@ -87,10 +87,10 @@ class Paretos(Family):
         table = self.table.at(inputs)
         for position in range(known, len(indices)):
             entry, factor = int(table[indices[position], 0]), table[indices[position], 1]
-            value = values[position]
-            if not 0 <= factor < np.inf or (entry < 0 and value > factor):
+            value, is_informative = values[position], entry >= 0 and factor != 0
+            if not 0 <= factor < np.inf or (not is_informative and value > factor):
                 raise DataError("the outcome is impossible with this round's context")
-            if entry >= 0:
+            if is_informative:
                 self.counts[entry] += weight
                 self.minimum[entry] = max(self.minimum[entry], value / factor)
 
