@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.sampled import contract
+from tests.inference.sampling import contract
 
 from ppbandits.inference.protocol import Plan
 from ppbandits.inference.sampling.engine import SampledEngine

@@ -90,7 +90,7 @@ def test_an_improper_prior_is_refused():
 
 
 def test_a_posterior_beyond_the_sampler_is_an_error(monkeypatch):
-    monkeypatch.setattr("ppbandits.engines.sampled.work.BUDGET", 1e6)
+    monkeypatch.setattr("ppbandits.inference.sampling.work.BUDGET", 1e6)
     with pm.Model() as model:
         x = pm.Normal("x", shape=12)
         pm.Normal("y", pm.math.sin(40 * x * x[::-1]).sum() + x[0], 1e-4)
