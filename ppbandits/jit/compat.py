@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core.caching import IndexDataCacheFile
-from numba.core.codegen import JITCodeLibrary
 from numba.experimental import structref
+
+from ppbandits.jit.counts import PlainCounts
 
 
 def entry_address(compiled: Any) -> int:
@@ -54,7 +55,7 @@ def reproducible(dispatcher: Any) -> Any:
     return dispatcher
 
 
-class _PrivateCopies(JITCodeLibrary):
+class _PrivateCopies(PlainCounts):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             # Unmangled names belong to Numba's runtime, whose optimiser looks for them.

@@ -1,4 +1,4 @@
-"""A compilation mode in which a model's loops run on several entries at once.
+"""A compilation mode in which a model's loops work on several entries at once.
 
 Numba calls the C library for exp and log, one entry at a time, and that is most of a density's
 cost. Here they are plain arithmetic. The results agree with the library's to 2e-15.

@@ -63,3 +63,22 @@ def test_a_setting_that_stops_the_compilers_is_named(setting, remedy):
     last = ended.stderr.decode().splitlines()[-1]
     assert "BanditError" in last
     assert remedy in last
+
+
+def test_plain_counts_free_every_array_once():
+    script = """
+import numpy as np
+from numba.core.runtime import rtsys
+from ppbandits.jit import reproducible
+import numba
+
+@reproducible
+@numba.njit
+def tails(count):
+    return [np.arange(size)[1:] for size in range(count)][-1]
+
+assert tails(9).tolist() == [1, 2, 3, 4, 5, 6, 7]
+counts = rtsys.get_allocation_stats()
+assert counts.mi_alloc == counts.mi_free > 9
+"""
+    subprocess.check_call([sys.executable, "-c", script], env=os.environ | {"NUMBA_NRT_STATS": "1"})

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tests.inference.sampling import contract
 
 from ppbandits.inference.protocol import Plan
 from ppbandits.inference.sampling.engine import SampledEngine
+from tests.inference.sampling import contract
 
 CHECKS = {
     "calibration": (lambda engine: contract.calibration(engine, runs=100), 3.5),
