@@ -104,29 +104,31 @@ class Agent:
         self, context: Any = None, available: Any = None, propensity: bool = False
     ) -> Decision:
         """Choose an action, among the `available` labels if they are given."""
-        (entry,) = self._decide(None, self.problem.inputs.read(context, available), propensity)
-        return entry.decision
+        return self._decide(self.problem.inputs.read(context, available), None, propensity)[0]
 
     def choose_many(
         self, count: int, context: Any = None, available: Any = None, propensity: bool = False
     ) -> list[Decision]:
         """Make `count` decisions at once, all in one context."""
         require_count("count", count)
-        opened = self._decide(count, self.problem.inputs.read(context, available), propensity)
-        return [entry.decision for entry in opened]
+        return self._decide(self.problem.inputs.read(context, available), count, propensity)
 
-    def _decide(self, count: int | None, context: Context, propensity: bool) -> list[OpenRound]:
+    def _decide(self, context: Context, count: int | None, propensity: bool) -> list[Decision]:
         learner = self._learner
         with self._lock:
             if len(learner.pending) + (count or 1) > self._max_pending:
                 raise BanditError(
                     f"the limit is {self._max_pending:,} open decisions; observe or drop some"
                 )
-            before = own_copy(learner.policy) if self._may_keep_state else learner.policy
+            policy = own_copy(learner.policy) if self._may_keep_state else learner.policy
+            checkpoint = learner.checkpoint()
             try:
-                return learner.decide(context, count, propensity)
+                if count is None and not propensity:
+                    return [learner.decide(context).decision]
+                return [entry.decision for entry in learner.decide_many(context, count, propensity)]
             except BaseException:
-                learner.policy = before
+                learner.policy = policy
+                learner.undo(checkpoint)
                 raise
 
     def observe(self, decision_or_action: Any, outcome: Any, context: Any = None) -> None:
@@ -136,21 +138,37 @@ class Agent:
         With several outcomes it is a mapping by name. NaN means not seen, and a decision stays
         pending until the rest arrives.
         """
+        if type(decision_or_action) is not Decision:
+            self._observe_action(decision_or_action, outcome, context)
+            return
         learner, problem = self._learner, self.problem
         with self._lock:
-            if type(decision_or_action) is Decision:
-                entry = self._find(decision_or_action, context)
-                indices, values = problem.reports.read(entry.choice, outcome)
-                # NaN is still awaited, but an empty mapping says that a rule showed nothing.
-                if len(indices) or not _is_awaited(problem, outcome):
+            entry = self._find(decision_or_action, context)
+            indices, values = problem.reports.read(entry.choice, outcome)
+            # NaN is still awaited, but an empty mapping says that a rule showed nothing.
+            if len(indices) or not _is_awaited(problem, outcome):
+                checkpoint = learner.checkpoint(decision_or_action.id)
+                try:
                     learner.record(entry, indices, values)
-                return
-            if isinstance(decision_or_action, set | frozenset) and np.ndim(outcome) == 1:
-                raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
+                except BaseException:
+                    learner.undo(checkpoint)
+                    raise
+
+    def _observe_action(self, action: Any, outcome: Any, context: Any) -> None:
+        if isinstance(action, set | frozenset) and np.ndim(outcome) == 1:
+            raise DataError("a set has no order; pass a tuple, or the outcome as a mapping")
+        learner, problem = self._learner, self.problem
+        with self._lock:
             context = problem.inputs.read(context)
-            choice = problem.inputs.choice(decision_or_action, context.constraints)
+            choice = problem.inputs.choice(action, context.constraints)
             indices, values = problem.reports.read(choice, outcome)
-            learner.record_new(indices, values, problem.inputs.with_action(context.inputs, choice))
+            inputs = problem.inputs.with_action(context.inputs, choice)
+            checkpoint = learner.checkpoint()
+            try:
+                learner.record_new(indices, values, inputs)
+            except BaseException:
+                learner.undo(checkpoint)
+                raise
 
     def _find(self, decision: Decision, context: Any = None) -> OpenRound:
         pending = self._learner.pending.get(decision.id)
@@ -212,8 +230,14 @@ class Agent:
             self.problem, frame, component, outcome, round, count, self.discount < 1
         )
         if len(rounds):
+            learner = self._learner
             with self._lock:
-                self._learner.record_rows(rounds, rows)
+                checkpoint, engine_state = learner.checkpoint(), learner.engine.state()
+                try:
+                    learner.record_rows(rounds, rows)
+                except BaseException:
+                    learner.undo(checkpoint, engine_state)
+                    raise
 
     def _measure(self, measure: Any, context: Any, available: Any, **options: Any) -> Any:
         with self._lock:

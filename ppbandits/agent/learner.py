@@ -1,6 +1,6 @@
-"""An agent's state and its three steps, on checked numbers. A step happens whole or not at all."""
+"""An agent's state and its steps, on checked numbers. A failed step is the caller's to undo."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,7 @@ class Learner:
         self.pending: dict[int, OpenRound] = {}
         self.rounds = 0
         size, cap = len(problem.labels), policy.sample_means_cap
-        self.sample_means = (
-            None if cap is None else SampleMeans(np.zeros(size), np.zeros(size), float(cap))
-        )
+        self.sample_means = None if cap is None else SampleMeans.empty(size, cap)
         self._coupled = problem.marginalised.coupled
         self._updates = 0
 
@@ -69,53 +67,42 @@ class Learner:
         return next((own for first, own in reversed(self.issuers) if first <= round_), UNSIGNED)
 
     def look(self, context: Context, kind: type[Belief] = Belief) -> Belief:
-        return kind(
-            self.problem,
-            self.engine,
-            context,
-            self.look_stream,
-            self._elapsed(),
-            self.sample_means,
-        )
+        engine, stream = self.engine, self.look_stream
+        return kind(self.problem, engine, context, stream, self._elapsed(), self.sample_means)
 
     def _elapsed(self) -> int:
         """Count rounds as a policy should: one line of a log may stand for many."""
         return max(self.rounds, self.history.values_seen // self.problem.feedback.most_shown)
 
-    def decide(
-        self, context: Context, count: int | None = None, propensity: bool = False
-    ) -> list[OpenRound]:
-        """Open one round, or `count` at once."""
-        mark = self._mark()
-        try:
-            first, policy = self.rounds, self.policy
-            elapsed = self._elapsed() if policy.reads_round else first
-            belief = self._belief(
-                self.problem,
-                self.engine,
-                context,
-                self.stream,
-                elapsed,
-                self.sample_means,
-                False,
-            )
-            if propensity:
-                look = self.look(context, self._belief)
-                found = zip(*ask_with_propensities(policy, belief, look, count), strict=True)
-                opened = [
-                    self._open(round_, pick, context, *figures)
-                    for round_, (pick, figures) in enumerate(found, first)
-                ]
-            elif count is None and self._trusted:
-                opened = [self._open(first, policy.choose(belief), context)]
-            else:
-                picks = enumerate(ask(policy, belief, count), first)
-                opened = [self._open(round_, pick, context) for round_, pick in picks]
-            self._advance(len(opened))
-            return opened
-        except BaseException:
-            self._undo(mark)
-            raise
+    def decide(self, context: Context) -> OpenRound:
+        """Open one round."""
+        policy, belief = self.policy, self._belief_in(context)
+        pick = policy.choose(belief) if self._trusted else ask(policy, belief, None)[0]
+        entry = self._open(self.rounds, pick, context)
+        self._advance(1)
+        return entry
+
+    def decide_many(self, context: Context, count: int | None, propensity: bool) -> list[OpenRound]:
+        """Open `count` rounds at once. With None, the policy chooses as it does for `decide`."""
+        policy, belief = self.policy, self._belief_in(context)
+        found: Iterable[tuple[Pick, tuple[float, ...]]]
+        if propensity:
+            look = self.look(context, self._belief)
+            found = zip(*ask_with_propensities(policy, belief, look, count), strict=True)
+        else:
+            found = ((pick, ()) for pick in ask(policy, belief, count))
+        opened = [
+            self._open(round_, pick, context, *figures)
+            for round_, (pick, figures) in enumerate(found, self.rounds)
+        ]
+        self._advance(len(opened))
+        return opened
+
+    def _belief_in(self, context: Context) -> Belief:
+        rounds = self._elapsed() if self.policy.reads_round else self.rounds
+        return self._belief(
+            self.problem, self.engine, context, self.stream, rounds, self.sample_means, False
+        )
 
     def _open(
         self,
@@ -125,11 +112,11 @@ class Learner:
         propensity: float | None = None,
         error: float | None = None,
     ) -> OpenRound:
-        problem, (scores, choice) = self.problem, pick
+        problem, (scores, choice), (inputs, (named, _)) = self.problem, pick, context
         choice = np.asarray(choice, problem.objective.choice_type)
-        action, named = problem.solver.name(choice), context.constraints.context
+        action = problem.solver.name(choice)
         decision = issue(self.issuer, round_, action, scores, named, propensity, error)
-        inputs = problem.inputs.with_action(context.inputs, choice)
+        inputs = problem.inputs.with_action(inputs, choice)
         # A named tuple's own constructor takes twice as long.
         entry = tuple.__new__(OpenRound, (decision, choice, inputs, NO_INDICES, NO_VALUES))
         self.pending[round_] = entry
@@ -139,37 +126,26 @@ class Learner:
         """Take in what was seen of a decision's round."""
         feedback = self.problem.feedback
         decision, choice, inputs, earlier_indices, earlier_values = entry
-        known = len(earlier_indices)
-        if known:
+        if known := len(earlier_indices):
             indices, values = feedback.combine(
                 choice, earlier_indices, earlier_values, indices, values
             )
         if self.problem.vectors.exist:
             self.problem.vectors.require(indices)
-        mark = self._mark(round_ := decision.id)
-        try:
-            if feedback.is_complete(choice, indices, values):
-                self.pending.pop(round_, None)
-            else:
-                self.pending[round_] = entry._replace(indices=indices, values=values)
-            if len(indices) > known:
-                self._learn(round_, indices, values, inputs, known)
-        except BaseException:
-            self._undo(mark)
-            raise
+        if feedback.is_complete(choice, indices, values):
+            self.pending.pop(decision.id, None)
+        else:
+            self.pending[decision.id] = entry._replace(indices=indices, values=values)
+        if len(indices) > known:
+            self._learn(decision.id, indices, values, inputs, known)
 
     def record_new(self, indices: Ints, values: Floats, inputs: Floats) -> None:
         """Take in a round that no decision opened."""
         if self.problem.vectors.exist:
             self.problem.vectors.require(indices)
-        mark = self._mark()
-        try:
-            self._advance(1)
-            if len(indices):
-                self._learn(self.rounds - 1, indices, values, inputs)
-        except BaseException:
-            self._undo(mark)
-            raise
+        self._advance(1)
+        if len(indices):
+            self._learn(self.rounds - 1, indices, values, inputs)
 
     def reopen(self, decision: Decision) -> OpenRound | None:
         """Find a round again for a late part. Only a feedback function leaves its size unknown."""
@@ -187,17 +163,12 @@ class Learner:
 
     def record_rows(self, rounds: Ints, rows: Rows) -> None:
         """Take in new rounds in bulk. `rounds` counts from 0."""
-        mark, state = self._mark(), self.engine.state()
-        try:
-            rounds = rounds + self.rounds
-            self._advance(int(rounds.max()) + 1 - self.rounds)
-            self._updates += 1
-            self.engine.update_rows(self.marginalised(rounds, rows))
-            self.count_rows(rounds, rows)
-            self.history.extend(rounds, rows)
-        except BaseException:
-            self._undo(mark, state)
-            raise
+        rounds = rounds + self.rounds
+        self._advance(int(rounds.max()) + 1 - self.rounds)
+        self._updates += 1
+        self.engine.update_rows(self.marginalised(rounds, rows))
+        self.count_rows(rounds, rows)
+        self.history.extend(rounds, rows)
 
     def count_rows(self, rounds: Ints, rows: Rows) -> None:
         """Add rows of the history to the sample means."""
@@ -254,12 +225,9 @@ class Learner:
     def _aged(self, rounds: Ints, rows: Rows) -> Floats:
         return rows.weights * self.discount ** (self.rounds - 1.0 - rounds)
 
-    def _mark(self, round_: int = -1) -> tuple[Any, ...]:
-        """Return what `_undo` needs, before a call that adds rounds or changes `round_`."""
-        sample_means = self.sample_means and (
-            self.sample_means.pulls.copy(),
-            self.sample_means.totals.copy(),
-        )
+    def checkpoint(self, round_: int = -1) -> tuple[Any, ...]:
+        """Return what `undo` needs, before a step that adds rounds or changes `round_`."""
+        means = self.sample_means
         return (
             self.stream.memory.tobytes(),
             self.engine.checkpoint(),
@@ -267,15 +235,14 @@ class Learner:
             self.rounds,
             self.history.length,
             self.pending.get(round_),
-            sample_means,
+            means and (means.pulls.copy(), means.totals.copy()),
         )
 
-    def _undo(
-        self,
-        mark: tuple[Any, ...],
-        engine_state: Mapping[str, Any] | None = None,
+    def undo(
+        self, checkpoint: tuple[Any, ...], engine_state: Mapping[str, Any] | None = None
     ) -> None:
-        words, undo_engine, updates, self.rounds, length, open_round, sample_means = mark
+        """Go back to `checkpoint`, even from a step that was interrupted."""
+        words, undo_engine, updates, self.rounds, length, open_round, sample_means = checkpoint
         self.history.truncate(length)
         while self.pending and (last := next(reversed(self.pending))) >= self.rounds:
             del self.pending[last]

@@ -52,12 +52,8 @@ class Belief:
         sample_means: Any = None,
         looking: bool = True,
     ) -> None:
-        self.problem, self._engine, self.context, self.stream = (
-            problem,
-            engine,
-            context,
-            stream,
-        )
+        self.problem, self._engine, self.context = problem, engine, context
+        self.stream = stream
         self.rounds, self.sample_means, self.looking = rounds, sample_means, looking
 
     def __deepcopy__(self, memo: Any) -> Belief:

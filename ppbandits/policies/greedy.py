@@ -114,11 +114,11 @@ class _Mean(Struct):
     lowest: float
 
     @kernel
-    def fill(self, knowledge: Any, rounds: int, stream: Stream, scores: Floats) -> None:
+    def fill(self, belief: Any, rounds: int, stream: Stream, scores: Floats) -> None:
         if self.epsilon and stream.generator.random() < self.epsilon:
             for component in range(len(scores)):
                 scores[component] = self.lowest + stream.generator.random()
-        elif knowledge.family.mean(knowledge.theta):
-            knowledge.score.into(knowledge.theta, knowledge.inputs, scores)
+        elif belief.family.mean(belief.theta):
+            belief.score.into(belief.theta, belief.inputs, scores)
         else:
             scores[0] = np.nan  # which hands the run to the Python driver

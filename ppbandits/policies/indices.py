@@ -158,8 +158,8 @@ class _Index(Struct):
     floors: Floats
 
     @kernel
-    def fill(self, knowledge: Any, rounds: int, stream: Stream, scores: Floats) -> None:
-        self.compute(knowledge.sample_means, rounds, scores)
+    def fill(self, belief: Any, rounds: int, stream: Stream, scores: Floats) -> None:
+        self.compute(belief.sample_means, rounds, scores)
 
     @kernel
     def compute(self, sample_means: SampleMeans, rounds: int, scores: Floats) -> None:

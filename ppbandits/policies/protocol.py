@@ -72,8 +72,8 @@ class Policy(ABC):
     def rule(self, problem: Problem) -> Any:
         """Optionally return a struct that lets `simulate` run in compiled code.
 
-        Its kernel `fill(knowledge, rounds, stream, scores)` writes what `choose` would hand to
-        the oracle, and uses the stream in the same way.
+        Its kernel `fill(belief, rounds, stream, scores)` gets a `CompiledBelief`. It writes what
+        `choose` would hand to the oracle, and uses the stream in the same way.
         """
         return None
 

@@ -22,6 +22,10 @@ class SampleMeans(Struct):
     totals: Floats
     cap: float
 
+    @classmethod
+    def empty(cls, size: int, cap: float) -> SampleMeans:
+        return cls(np.zeros(size), np.zeros(size), float(cap))
+
     @kernel
     def add(self, components: Ints, scores: Floats, weight: float) -> None:
         for place, component in enumerate(components):

@@ -69,6 +69,6 @@ class _Draw(Struct):
     unused: int  # a struct needs a field
 
     @kernel
-    def fill(self, knowledge: Any, rounds: int, stream: Stream, scores: Floats) -> None:
-        knowledge.family.draw(stream, knowledge.theta)
-        knowledge.score.into(knowledge.theta, knowledge.inputs, scores)
+    def fill(self, belief: Any, rounds: int, stream: Stream, scores: Floats) -> None:
+        belief.family.draw(stream, belief.theta)
+        belief.score.into(belief.theta, belief.inputs, scores)

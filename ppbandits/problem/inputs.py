@@ -1,21 +1,24 @@
 """A round's context and available components, checked and turned into numbers."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppbandits.actions.protocol import USUAL, Choice, Constraints, Solver
-from ppbandits.core.arrays import Bools, Floats
+from ppbandits.core.arrays import FLOAT, Bools, Floats, is_plain_number
 from ppbandits.core.axes import Axes
 from ppbandits.core.errors import ActionError, DataError
 from ppbandits.core.frozen import FrozenDict, frozen
-from ppbandits.jit import Struct, kernel, struct
+from ppbandits.jit import Struct, kernel, pinned, struct
 from ppbandits.model.analysis.indices import IndexCheck
 from ppbandits.model.roles import ACTION_DATA
 from ppbandits.model.spec import ModelSpec
 from ppbandits.problem.decision import DecisionId, refuse_ids
+from ppbandits.problem.feedback import first_invalid
 
 _CONTAINERS = {tuple, list, set, frozenset, dict}
 
@@ -58,9 +61,14 @@ def context_dict(context: Any) -> dict[str, Any]:
     return {} if context is None else dict(context.items())
 
 
-def _fits(numbers: Floats, dtype: str) -> bool:
-    with np.errstate(invalid="ignore"):  # a huge number has no such integer
-        return bool((numbers.astype(dtype) == numbers).all())
+def _limits(dtype: str) -> tuple[float, float, bool]:
+    """Return the least and the greatest float that fit `dtype`, and whether it must be whole."""
+    if dtype.startswith("float"):
+        return -sys.float_info.max, sys.float_info.max, False
+    if dtype == "bool":
+        return 0.0, 1.0, True
+    whole = np.iinfo(dtype)
+    return float(whole.min), math.nextafter(whole.max + 1, 0), True
 
 
 def same_value(ours: Any, theirs: Any) -> bool:
@@ -73,6 +81,10 @@ class Inputs:
         self._layout, self._labels, self._solver = spec.inputs, solver.labels, solver
         self.data_names = tuple(name for name in spec.inputs.names if name not in ACTION_DATA)
         self.names = tuple(dict.fromkeys((*self.data_names, *solver.structure.context_names)))
+        self._expected = frozenset(self.names)
+        self._fields = {
+            name: (spec.inputs.slices[name], spec.inputs.shapes[name]) for name in self.data_names
+        }
         self.indices = IndexCheck(spec)
         self.action_is_index = solver.structure.points and "action" in self.indices.names
         self.axes = axes
@@ -85,25 +97,55 @@ class Inputs:
             starts[0], starts[1], len(solver.labels), solver.structure.points
         )
 
-    def read(self, context: Any = None, available: Any = None) -> Context:
-        if context is None and available is None and not self.names:
+    def read(self, given: Any = None, available: Any = None) -> Context:
+        """Check a user's context and open labels. No later step looks at either again."""
+        if given is None and available is None and not self.names:
             return self.blank
-        context = self._checked(context)
-        if not context and available is None:
+        named = given.copy() if type(given) is dict else context_dict(given)
+        if named.keys() != self._expected:
+            self._require_names(named)
+        if not named and available is None:
             return self.blank
         inputs = self.blank.inputs.copy()
-        for name, value in context.items():
-            if name not in self.data_names:
-                context[name] = frozen(value)
+        for name, value in named.items():
+            if (field := self._fields.get(name)) is None:
+                named[name] = frozen(value)
                 continue
-            numbers = self._numbers(name, value)
-            numbers.setflags(write=False)
-            inputs[self._layout.slices[name]] = numbers.ravel()
-            context[name] = value if np.isscalar(value) else numbers
-        if problem := self.indices.problem_with(inputs):
+            place, shape = field
+            if not shape and is_plain_number(value):
+                inputs[place.start] = value
+                continue
+            is_ready = type(value) is np.ndarray and value.dtype is FLOAT and value.shape == shape
+            numbers = value.copy() if is_ready else self._numbers(name, value)
+            numbers.setflags(False)  # type: ignore[call-arg]  # a keyword takes twice as long
+            inputs[place] = numbers if numbers.ndim < 2 else numbers.ravel()
+            if is_ready or not np.isscalar(value):
+                named[name] = numbers
+        if (wrong := self._first_invalid(inputs)) >= 0:
+            raise self._refusal(self._layout.name_at(wrong), inputs)
+        if self.indices.names and (problem := self.indices.problem_with(inputs)):
             raise DataError(f"the context {problem}")
         mask = None if available is None else self._mask(available)
-        return Context(inputs, Constraints(FrozenDict(context), mask))
+        new = tuple.__new__  # a named tuple's own constructor takes twice as long
+        return new(Context, (inputs, new(Constraints, (FrozenDict(named), mask))))
+
+    @cached_property
+    def _first_invalid(self) -> Callable[[Floats], int]:
+        layout = self._layout
+        limits = np.tile([-np.inf, np.inf, 0.0], (layout.size, 1))
+        for name in self.data_names:
+            limits[layout.slices[name]] = _limits(layout.dtypes[name])
+        fixed = limits, np.arange(layout.size)
+        return partial(pinned(first_invalid, *fixed, np.empty(0)), *fixed)
+
+    def _refusal(self, name: str, inputs: Floats) -> DataError:
+        if not np.isfinite(inputs[self._layout.slices[name]]).all():
+            return DataError(f"the context {name!r} holds NaN or infinity")
+        return DataError(
+            f"the context {name!r} must be whole numbers, since its pm.Data is "
+            f"{self._layout.dtypes[name]}. For fractions, give the pm.Data a float value, "
+            "such as 0.0"
+        )
 
     def same_extras(self, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
         """Whether two contexts agree in what only the action set reads, such as endpoints."""
@@ -137,8 +179,7 @@ class Inputs:
                 raise ActionError(f"the data {problem}")
         return inputs
 
-    def _checked(self, context: Any) -> dict[str, Any]:
-        given = context_dict(context)
+    def _require_names(self, given: dict[str, Any]) -> None:
         for name in given:
             if name not in self.names and not self._open_ended:
                 raise DataError(
@@ -148,7 +189,6 @@ class Inputs:
         for name in self.names:
             if name not in given:
                 raise DataError(f"the context {name!r} is missing; pass context={{{name!r}: ...}}")
-        return given
 
     def _numbers(self, name: str, value: Any) -> Floats:
         shape = self._layout.shapes[name]
@@ -160,14 +200,6 @@ class Inputs:
         if numbers.shape != shape and not numbers.size == 1 == math.prod(shape):
             raise DataError(
                 f"the context {name!r} has the shape {numbers.shape}, but its pm.Data has {shape}"
-            )
-        if not np.isfinite(numbers).all():
-            raise DataError(f"the context {name!r} holds NaN or infinity")
-        dtype = self._layout.dtypes[name]
-        if not dtype.startswith("float") and not _fits(numbers, dtype):
-            raise DataError(
-                f"the context {name!r} must be whole numbers, since its pm.Data is {dtype}. "
-                "For fractions, give the pm.Data a float value, such as 0.0"
             )
         return numbers
 

@@ -8,15 +8,14 @@ import pandas as pd
 import xarray as xr
 
 from ppbandits.actions.protocol import Choice, Solver
-from ppbandits.core.arrays import FLOAT, Floats, Ints
+from ppbandits.core.arrays import FLOAT, PLAIN_NUMBERS, Floats, Ints, is_plain_number
 from ppbandits.core.axes import Axes
 from ppbandits.core.errors import DataError
 from ppbandits.core.labels import is_labelled
 from ppbandits.problem.decision import refuse_ids
 from ppbandits.problem.feedback import TOTAL, Feedback, cascade_length
 
-_SCALARS = {float, int, bool, np.float64, np.int64, np.bool_}
-_NEVER_MISSING = {*_SCALARS, np.ndarray}
+_NEVER_MISSING = {*PLAIN_NUMBERS, int, np.ndarray}
 _NEVER_LABELLED = {*_NEVER_MISSING, list, tuple}
 
 
@@ -58,12 +57,7 @@ class Reports:
     def read(self, choice: Choice, outcome: Any) -> tuple[Ints, Floats]:
         """Check a user's outcome, and return the part of it that was seen."""
         feedback = self._feedback
-        if (
-            feedback.one_each
-            and type(outcome) in _SCALARS
-            and len(choice) == 1
-            and abs(outcome) < 1e300
-        ):
+        if feedback.one_each and len(choice) == 1 and is_plain_number(outcome):
             # One arm and one number: the commonest call, and the one with the least else to do.
             values = np.array((outcome,), FLOAT)
             if feedback.check(feedback.limits, choice, values) < 0:

@@ -20,10 +20,11 @@ from ppbandits.policies import Policy, Thompson, from_text
 from ppbandits.problem.problem import Problem
 from ppbandits.simulation import identity
 from ppbandits.simulation.drivers import PythonDriver
-from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment, read_checkpoints
+from ppbandits.simulation.experiment import Experiment, read_checkpoints
 from ppbandits.simulation.numeric_environment import make_environment
 from ppbandits.simulation.parallel import spread
 from ppbandits.simulation.results import Results, require_variable
+from ppbandits.simulation.rounds import OPTIMAL, REGRET, REWARD
 from ppbandits.simulation.runner import Runner
 from ppbandits.simulation.store import Store
 from ppbandits.simulation.truth import read_truth
@@ -228,7 +229,9 @@ def replay(
     for row, variable in (REGRET, "regret"), (REWARD, "reward"), (OPTIMAL, "optimal"):
         if variable in result:
             expected = result[variable].sel(policy=name, run=run, round=recorded[:kept])
-            if not np.allclose(driver.record[row, :kept], expected, rtol=1e-6, equal_nan=True):
+            if not np.allclose(
+                driver.record.table[row, :kept], expected, rtol=1e-6, equal_nan=True
+            ):
                 raise _replay_differs("")
     if stop < recorded[kept - 1]:
         driver.begin(experiment.generator(0, int(run)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppbandits.core.arrays import Floats, Ints
+from ppbandits.core.arrays import Ints
 from ppbandits.core.errors import BanditError, DataError
 from ppbandits.jit import Stream
 from ppbandits.policies import Policy
@@ -20,7 +20,6 @@ from ppbandits.simulation.truth import TableTruth, Truth
 
 MAX_RECORDED = 1000
 MAX_HORIZON = 10**10
-REGRET, REWARD, OPTIMAL = range(3)
 
 
 @dataclass(frozen=True)
@@ -118,9 +117,6 @@ class Experiment:
         rng = self.generator(0, run)
         Stream.spawn(rng, 4)  # the world's two streams and the agent's two are seeded first
         return self.rounds(rng)
-
-    def new_record(self) -> Floats:
-        return np.zeros((3, len(self.recorded)))
 
 
 def read_checkpoints(checkpoints: Any, horizon: int) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ def instant_regret(best: float, action_value: float) -> float:
 
 
 class NumericEnvironment(ABC):
-    """Choices and outcome entries are in the agent's order, and settings are those of `real`."""
+    """Choices and outcome entries are in the agent's order, and contexts are those of `real`."""
 
     real: Problem
     context_orders: Mapping[str, Any] = {}
@@ -36,11 +36,11 @@ class NumericEnvironment(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         # Ties get a stream of their own, so that asking for regret never changes an outcome.
-        self.stream, self._ties = Stream.spawn(0, 2)
+        self.stream, self.ties = Stream.spawn(0, 2)
 
     def begin(self, rng: Any) -> None:
         """Start a new run."""
-        Stream.reseed(rng, [self.stream, self._ties])
+        Stream.reseed(rng, [self.stream, self.ties])
 
     @abstractmethod
     def play(self, choice: Choice, context: Context) -> tuple[Floats, float]:
@@ -154,7 +154,7 @@ class ModelEnvironment(NumericEnvironment):
     def optimum(self, context: Context) -> tuple[Floats | None, float]:
         """Return the true scores, and the worth of the best action."""
         if self._known[0] is not context:
-            scores, best = self.real.objective.best(self.theta, self._ties, context)
+            scores, best = self.real.objective.best(self.theta, self.ties, context)
             self._known = context, scores, self._action_value(scores, best, context)
         return self._known[1:]
 
@@ -204,7 +204,7 @@ class TableEnvironment(NumericEnvironment):
         row = self._row(round_)
         fixed = context is self.problem.inputs.blank
         best, value_of = (
-            self._whole_table if fixed else self._hindsight(row[None], context, self._ties)
+            self._whole_table if fixed else self._hindsight(row[None], context, self.ties)
         )
         # One row may favour any action, but over the rows that it was found for none beats `best`.
         self._against_best(value_of(best), value_of(choice), choice, row)

@@ -12,8 +12,9 @@ from ppbandits.core.checks import require_room
 from ppbandits.core.errors import BanditError
 from ppbandits.io.export.datasets import storable
 from ppbandits.simulation import identity
-from ppbandits.simulation.experiment import OPTIMAL, REGRET, REWARD, Experiment
+from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.measures import MEASURES
+from ppbandits.simulation.rounds import OPTIMAL, REGRET, REWARD
 
 
 class Results:

@@ -13,6 +13,7 @@ from ppbandits.information.belief import Belief
 from ppbandits.io.fingerprint.contents import Digester, Incomparable
 from ppbandits.jit import Stream
 from ppbandits.policies import Policy
+from ppbandits.simulation.compiled import NeedsPython
 from ppbandits.simulation.drivers import CompiledDriver, PythonDriver
 from ppbandits.simulation.experiment import Experiment
 from ppbandits.simulation.identity import known_objects
@@ -85,7 +86,9 @@ class Runner:
         for index, goal in enumerate((*checkpoints, experiment.horizon)):
             while played < goal:
                 stop, began = min(goal, played + self._stretch[policy]), time.perf_counter()
-                if not driver.play(played, stop):
+                try:
+                    driver.play(played, stop)
+                except NeedsPython:
                     if report is not None:
                         report(-played)
                     return None
@@ -96,7 +99,7 @@ class Runner:
                 played = stop
             if index < len(checkpoints):
                 measured.append(self._measure(driver, run, goal))
-        return np.concatenate([driver.record.ravel(), *measured])
+        return np.concatenate([driver.record.table.ravel(), *measured])
 
     def _measure(self, driver: Any, run: int, rounds: int) -> Floats:
         experiment = self._experiment

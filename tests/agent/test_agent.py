@@ -206,12 +206,12 @@ def test_looking_changes_no_choice(name):
 
 
 def interrupted_at(line, call):
-    """Raise KeyboardInterrupt at the given line executed in the learner. Say if it was reached."""
+    """Raise KeyboardInterrupt at the given line run in the package. Say if it was reached."""
     remaining = line
 
     def trace(frame, event, _):
         nonlocal remaining
-        if not any(part in frame.f_code.co_filename for part in ("learner", "history", "engines")):
+        if not frame.f_globals.get("__name__", "").startswith(ppb.__name__):
             return None
         remaining -= event == "line"
         if remaining == 0:
@@ -230,20 +230,23 @@ def interrupted_at(line, call):
 
 @pytest.mark.parametrize("engine", ["conjugate", "smc", "mcmc"])
 @pytest.mark.parametrize("step", ["choose", "observe", "observe_log"])
-def test_ctrl_c_at_any_line_leaves_the_agent_as_it_was(engine, step):
-    agent = trained(zoo("bernoulli"), engine=engine, discount=0.5)
-    decision, log = agent.choose(), agent.history
-    call = {
-        "choose": agent.choose,
-        "observe": lambda: agent.observe(decision, 1),
-        "observe_log": lambda: agent.observe_log(log),
-    }[step]
+def test_ctrl_c_at_any_line_leaves_a_step_whole_or_undone(engine, step):
+    def prepared():
+        agent = trained(zoo("bernoulli"), engine=engine, discount=0.5)
+        decision, log = agent.choose(), agent.history
+        return agent, {
+            "choose": agent.choose,
+            "observe": lambda: agent.observe(decision, 1),
+            "observe_log": lambda: agent.observe_log(log),
+        }[step]
+
+    (twin, whole_step), (agent, call) = prepared(), prepared()
+    whole_step()
     before, line = snapshot(agent), 1
-    while interrupted_at(line, call):
-        assert snapshot(agent) == before, line
+    while interrupted_at(line, call) and snapshot(agent) == before:
         line += 1 + line // 40
     assert line > 10
-    assert snapshot(agent) != before
+    assert snapshot(agent) == snapshot(twin) != before, line
 
 
 @pytest.mark.parametrize("engine", ["conjugate", "smc"])

@@ -12,6 +12,8 @@ import pytest
 import xarray as xr
 
 import ppbandits as ppb
+from models import linear
+from ppbandits.simulation.compiled import CompiledEnvironment
 from ppbandits.simulation.drivers import CompiledDriver
 from ppbandits.simulation.runner import Runner
 from tests.helpers import errors_away, final_regret, model_file, zoo
@@ -62,7 +64,16 @@ def test_the_two_drivers_agree(name, policy, discount, monkeypatch):
     compiled = quick(zoo(name), policy, **options)
     monkeypatch.setattr(CompiledDriver, "fits", lambda *_: False)
     xr.testing.assert_allclose(compiled, quick(zoo(name), policy, **options), rtol=1e-9)
+    monkeypatch.setattr(CompiledEnvironment, "of", lambda _: None)
+    xr.testing.assert_allclose(compiled, quick(zoo(name), policy, **options), rtol=1e-9)
     assert len(began) == 2
+
+
+def test_a_compiled_environment_follows_the_context(monkeypatch):
+    problem, contexts = linear.problem(contextual=True), linear.simulation(contextual=True)
+    compiled = quick(problem, runs=2, batch=3, **contexts)
+    monkeypatch.setattr(CompiledEnvironment, "of", lambda _: None)
+    xr.testing.assert_allclose(compiled, quick(problem, runs=2, batch=3, **contexts), rtol=1e-9)
 
 
 def test_a_run_depends_only_on_its_seed_and_index():
