@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core.caching import IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
 from numba.experimental import structref
 
-from ppbandits.jit.counts import PlainCounts
+from ppbandits.jit.counts import has_atomic_counts, use_plain_counts
 
 
 def entry_address(compiled: Any) -> int:
@@ -55,7 +56,7 @@ def reproducible(dispatcher: Any) -> Any:
     return dispatcher
 
 
-class _PrivateCopies(PlainCounts):
+class _PrivateCopies(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             # Unmangled names belong to Numba's runtime, whose optimiser looks for them.
@@ -63,6 +64,16 @@ class _PrivateCopies(PlainCounts):
                 # Not "internal": the loader would hand such a copy to other code by its name.
                 function.linkage = "private"
         super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if has_atomic_counts(self._final_module):
+            # Callers link a copy with Numba's counters, which its optimiser knows how to drop.
+            self._finalized = True
+            if self._get_module_for_linking() is self._final_module:
+                self._shared_module = self._final_module.clone()
+            self._finalized = False
+            use_plain_counts(self._final_module)
+        super()._finalize_final_module()
 
 
 class _CodeStore(IndexDataCacheFile):

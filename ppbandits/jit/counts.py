@@ -4,9 +4,10 @@ Those take two thirds of the time of a small model's density. They are needless 
 belongs to one call, or to a Python object whose kernels hold the GIL.
 """
 
+from typing import Any
+
 import llvmlite.binding as llvm
 from numba.core import config
-from numba.core.codegen import JITCodeLibrary
 
 _NAMES = "NRT_incref", "NRT_decref"
 # The count is the first word of Numba's MemInfo, and a borrowed array has none.
@@ -43,22 +44,15 @@ done:
 """
 
 
-class PlainCounts(JITCodeLibrary):
-    """Swaps the counters in a library's own machine code, once it is optimised."""
+def has_atomic_counts(module: Any) -> bool:
+    """Whether `module` holds a copy of Numba's counters, and is not their origin."""
+    linkages = {function.linkage.name for function in module.functions if function.name in _NAMES}
+    return linkages == {"linkonce_odr"} and not config.DEBUG_NRT  # type: ignore[attr-defined]
 
-    def _finalize_final_module(self) -> None:
-        module = self._final_module
-        # Numba's runtime, which defines the counters for all other code, may be compiled here too.
-        linkages = {f.linkage.name for f in module.functions if f.name in _NAMES}
-        if linkages == {"linkonce_odr"} and not config.DEBUG_NRT:  # type: ignore[attr-defined]
-            # Callers link a copy with Numba's counters, which its optimiser knows how to drop.
-            self._finalized = True
-            if self._get_module_for_linking() is module:
-                self._shared_module = module.clone()
-            self._finalized = False
-            counters = llvm.parse_assembly(_COUNTERS)
-            counters.triple, counters.data_layout = module.triple, module.data_layout
-            module.link_in(counters)
-            for name in _NAMES:
-                module.get_function(name).linkage = "private"
-        super()._finalize_final_module()
+
+def use_plain_counts(module: Any) -> None:
+    counters = llvm.parse_assembly(_COUNTERS)
+    counters.triple, counters.data_layout = module.triple, module.data_layout
+    module.link_in(counters)
+    for name in _NAMES:
+        module.get_function(name).linkage = "private"
