@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import ppbandits as ppb
 from ppbandits.io import modelfile
 
 ROOT = Path(__file__).parent.parent
@@ -42,6 +43,12 @@ def errors_away(values, expected, expected_error=0.0):
 
 def final_regret(result):
     return result["regret"].to_numpy()[0, :, -1]
+
+
+def regrets(problem, policy, horizon, runs, **options):
+    """Return each run's regret at the horizon."""
+    options = {"horizon": horizon, "runs": runs, "measures": (), "rng": 0} | options
+    return final_regret(ppb.simulate(problem, policy, **options))
 
 
 def draws(agent, name, count=4000):

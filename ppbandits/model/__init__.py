@@ -1,1 +1,1 @@
-"""The only code that touches PyTensor: it reads a model and compiles numeric functions."""
+"""Read a PyMC model, and compile its numeric functions. Nothing here knows an engine."""

@@ -1,4 +1,4 @@
-"""Find the components of a model: how many, their names, and the entries that belong to each."""
+"""Find the components of a model: how many, their names, and each one's outcome entries."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Rewrite a model spec as an engine meets it: shocks integrated out, and a sum as one outcome."""
+"""Rewrite a model as an engine meets it: shocks integrated out, and a sum as one outcome."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ def with_action_data(spec: ModelSpec, size: int) -> ModelSpec:
     )
 
 
-def logged_indices(spec: ModelSpec) -> Bools:
+def on_log_scale(spec: ModelSpec) -> Bools:
     """Mark the outcome entries that `without_shocks` puts on the log scale."""
     flags = np.zeros(spec.outcomes.size, dtype=bool)
     for outcome in spec.outcomes.variables:
@@ -50,7 +50,7 @@ def logged_indices(spec: ModelSpec) -> Bools:
 
 @double_precision()
 def without_shocks(spec: ModelSpec) -> ModelSpec:
-    """Return a model spec with the same entries, whose noise takes in the `per_round` variables."""
+    """Return the same outcome entries, with a noise that takes in the `per_round` variables."""
     if not spec.shocks.size:
         return spec
     standard = _standardise_shocks(spec)
@@ -72,7 +72,7 @@ def without_shocks(spec: ModelSpec) -> ModelSpec:
 
 @double_precision()
 def summed(spec: ModelSpec, original: Variable, binary: bool) -> ModelSpec:
-    """Return a model spec whose one outcome is the total. `binary` actions hold only 0 and 1."""
+    """Return a model whose one outcome is the total. `binary` actions hold only 0 and 1."""
     (outcome,) = spec.outcomes.variables
     op, weights, name = type(original.owner.op), spec.model["action"], f"{original.name}_total"
     if op not in (NormalRV, MvNormalRV) and not (op is PoissonRV and binary):
@@ -126,7 +126,7 @@ def _standardise_shocks(spec: ModelSpec) -> Standardised:
 
 
 def _are_private(spec: ModelSpec, means: Variable, noises: list[Variable]) -> bool:
-    """Whether no entry of a shock reaches two entries, so that the entries stay independent."""
+    """Whether no entry of a shock reaches two outcome entries, so that those stay independent."""
     for noise in noises:
         if not Forms([noise])(means).within(Reach.SHIFTED):
             return False

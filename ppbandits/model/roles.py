@@ -29,7 +29,7 @@ MAX_ENTRIES = 10_000_000
 def read_model(
     model: Any, outcomes: Sequence[str], context: Sequence[str] = (), per_round: Sequence[str] = ()
 ) -> ModelSpec:
-    """Return the model spec that `model` describes. The model itself is left as it is."""
+    """Return a checked copy of `model`, with its roles. The model itself is left as it is."""
     if not isinstance(model, pm.Model):
         raise ModelError(f"model must be a pymc.Model, not {type(model).__name__}")
     if model.parent is not None:

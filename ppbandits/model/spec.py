@@ -1,4 +1,4 @@
-"""One round of the world: a private copy of the user's model, with each variable's role."""
+"""A private copy of the user's model of one round, with each variable's role."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +32,9 @@ class ModelSpec:
     inputs
         The `pm.Data` that change each round: the context, then "action" and "position".
     outcomes
-        What a round produces. Each entry of the flat vector is called an outcome entry.
+        What a round produces. An outcome entry is one number of their flat vector.
     shocks
-        The `per_round` variables. An engine's model spec has none: they are integrated out.
+        The `per_round` variables. The marginalised model has none: they are integrated out.
     prior_terms
         Observed variables and potentials, which are part of the prior.
     """
@@ -114,7 +114,7 @@ class ModelSpec:
         return static_shape(self.model, expression)
 
     def split(self) -> list[ModelSpec]:
-        """Split into model specs whose posteriors stay independent of each other."""
+        """Split into blocks whose posteriors stay independent of each other."""
         links = nx.Graph()
         members = [*self.theta.variables, *self.outcomes.variables, *self.prior_terms]
         links.add_nodes_from(members)

@@ -1,4 +1,4 @@
-"""Which values each entry can take, and whether a total of several says all that they do."""
+"""Which values each outcome entry can take, and whether a total says all that its terms do."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -16,7 +16,7 @@ from ppbandits.core.axes import Axes
 from ppbandits.core.errors import ModelError
 from ppbandits.core.labels import Labels
 from ppbandits.inference.protocol import Plan
-from ppbandits.model.marginalisation import logged_indices
+from ppbandits.model.marginalisation import on_log_scale
 from ppbandits.model.roles import read_model
 from ppbandits.model.spec import ModelSpec
 from ppbandits.model.whole_vectors import WholeVectors
@@ -109,7 +109,7 @@ class Problem:
         minimize = actions.minimizes if minimize is None else bool(minimize)
         solver = guarded(actions.bind(labels, minimize))
         seen = reading.read_feedback(spec, feedback, solver, dim, roles)
-        vectors, logged = WholeVectors(seen.marginalised), logged_indices(seen.spec)
+        vectors, logged = WholeVectors(seen.marginalised), on_log_scale(seen.spec)
         if seen.feedback.kind in ("semi", "cascade") and vectors.exist and solver.width < count:
             vectors.require(seen.feedback.indices_of(np.arange(1)), error=ModelError)
         axes = cache(partial(reading.read_axes, seen.spec, solver.labels, dim))

@@ -25,11 +25,15 @@ def normals(means, sds=1.0, actions=None, pick=slice(None), **options):
     return ppb.Problem(model, "y", actions, **options)
 
 
+def beta_items(alpha, beta, actions=None, feedback="semi"):
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("p", np.array(alpha, float), np.array(beta, float)))
+    return ppb.Problem(model, "y", actions, feedback=feedback)
+
+
 @functools.cache
 def uniform_items(count, actions=None, feedback="semi"):
-    with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=count))
-    return ppb.Problem(model, "y", actions, feedback=feedback)
+    return beta_items(np.ones(count), np.ones(count), actions, feedback)
 
 
 def counted_entropy(rows):

@@ -3,9 +3,8 @@ import pymc as pm
 import pytest
 
 import ppbandits as ppb
-from benchmarks import theory
-from tests.helpers import zoo
-from tests.information.support import log_choose, normals, uniform_items
+from tests.helpers import regrets, zoo
+from tests.information.support import beta_items, log_choose, normals, uniform_items
 
 
 def test_the_rows_of_the_table():
@@ -84,25 +83,33 @@ def test_the_classical_formulas():
         ppb.ucb_bound([0, 2], 10)
 
 
-@pytest.mark.parametrize("name", theory.STRUCTURES)
+@pytest.mark.parametrize("name", ["bernoulli", "full_information", "linear", "top 3 of 12"])
 def test_the_ratio_and_regret_stay_under_their_bounds(name):
-    problem = theory.STRUCTURES[name]()
+    problem = uniform_items(12, ppb.TopM(3)) if name.startswith("top") else zoo(name)
     bound = ppb.regret_bound(problem, 100)
-    assert 0 < theory.ratios(problem, (0, 10), 1).max() <= bound.gamma
-    assert 0 < theory.play(problem, None, 100, 20).mean(axis=0)[-1] < bound.value
+    options = {"measures": "information_ratio", "checkpoints": (0, 10), "rng": 0}
+    ratios = ppb.simulate(problem, horizon=10, runs=1, **options)["information_ratio"]
+    assert 0 < ratios.to_numpy().max() <= bound.gamma
+    assert 0 < regrets(problem, None, 100, 20).mean() < bound.value
 
 
 def test_regret_vanishes_as_the_prior_sharpens():
-    bounds, regrets = zip(*(theory.sharpened(s, 200, 200) for s in (1, 4, 16)), strict=True)
-    means = np.mean(regrets, axis=1)
+    problems = [beta_items([s, 1, 1, 1, 1], [1, s, s, s, s]) for s in (1, 4, 16)]
+    bounds = [ppb.regret_bound(problem, 200) for problem in problems]
+    means = [regrets(problem, None, 200, 200).mean() for problem in problems]
     assert means[0] > 3 * means[1] > means[2] and means[2] < 0.01
     assert all(mean <= bound.value for mean, bound in zip(means, bounds, strict=True))
 
 
 def test_explore_then_commit_grows_faster_than_ucb_and_thompson():
-    horizons = 200, 20_000
-    worst = theory.worst_regrets(horizons, (0.02, 0.06, 0.3, 0.9), 12)
-    exponents = {name: theory.exponent(horizons, regrets) for name, regrets in worst.items()}
+    problem, worst = uniform_items(2), {}
+    truths = [{"p": [(1 + gap) / 2, (1 - gap) / 2]} for gap in (0.02, 0.06, 0.3, 0.9)]
+    for horizon in 200, 20_000:
+        trials = round((horizon / 2) ** (2 / 3) * np.log(horizon / 2) ** (1 / 3))
+        for policy in ppb.ExploreThenCommit(trials), ppb.UCB(2), ppb.Thompson():
+            means = [regrets(problem, policy, horizon, 12, truth=truth).mean() for truth in truths]
+            worst.setdefault(type(policy).__name__, []).append(max(means))
+    exponents = {name: np.log(late / early) / np.log(100) for name, (early, late) in worst.items()}
     assert 0.66 < exponents.pop("ExploreThenCommit") < 0.75
     assert all(0.4 < exponent < 0.62 for exponent in exponents.values())
 

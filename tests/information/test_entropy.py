@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import ppbandits as ppb
-from benchmarks.theory import beta_arms
 from ppbandits.information.optima import Optima
 from ppbandits.information.uncertainty import entropy as uncertainty
 from ppbandits.information.uncertainty.counting import entropy_of_draws
 from tests.helpers import seeded, zoo
 from tests.information.support import (
+    beta_items,
     chao_wang_jost,
     counted_entropy,
     coverage,
@@ -34,7 +34,7 @@ def drawn_entropy(agent):
 
 
 def test_three_beta_arms():
-    agent = ppb.Agent(beta_arms([601, 401, 2], [401, 601, 3]), rng=0)
+    agent = ppb.Agent(beta_items([601, 401, 2], [401, 601, 3]), rng=0)
     value, low, high = agent.entropy()
     assert low <= 0.47122 <= high
     assert value == pytest.approx(0.47122, abs=1e-3)

@@ -7,11 +7,10 @@ import pytest
 from scipy import special, stats
 
 import ppbandits as ppb
-from benchmarks import theory
 from ppbandits.information import Ratio
 from ppbandits.information.gain import nested
 from tests.helpers import errors_away, zoo
-from tests.information.support import coverage, normals, trained, uniform_items
+from tests.information.support import beta_items, coverage, normals, trained, uniform_items
 
 
 def by_draws(agent, draws=None):
@@ -27,7 +26,7 @@ def by_draws(agent, draws=None):
     ],
 )
 def test_beta_bernoulli_arms(alpha, beta, expected):
-    ratio = ppb.Agent(theory.beta_arms(alpha, beta), rng=0).information_ratio()
+    ratio = ppb.Agent(beta_items(alpha, beta), rng=0).information_ratio()
     for estimate, truth in zip((ratio.regret, ratio.gain, ratio), expected, strict=True):
         assert estimate.value == pytest.approx(truth, rel=0.002)
         assert estimate.low <= truth <= estimate.high
@@ -75,7 +74,11 @@ def test_the_gain_comes_from_all_that_is_seen(feedback, sees):
 
 
 def test_the_summed_gain_is_the_mean_fall_in_entropy():
-    gains, falls = theory.gain_and_fall(uniform_items(3), 5, 70)
+    options = {"measures": ("entropy", "information_ratio"), "checkpoints": range(6), "rng": 0}
+    result = ppb.simulate(uniform_items(3), horizon=5, runs=70, **options).isel(policy=0)
+    entropy = result["entropy"].to_numpy()
+    gains = result["information_gain"].to_numpy()[:, :-1].sum(axis=1)
+    falls = entropy[:, 0] - entropy[:, -1]
     assert errors_away(gains - falls, 0) < 3
     assert errors_away(2 * gains - falls, 0) > 3  # a planted bug
 

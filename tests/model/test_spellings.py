@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import ppbandits as ppb
+from ppbandits.inference.sampling import archive
 from tests.helpers import draws, errors_away
 
 
@@ -162,7 +163,7 @@ def test_a_minor_mode_of_a_positive_variable_is_never_lost(monkeypatch):
         return sum(decision.action == 2 for decision in agent.choose_many(4000))
 
     assert min(map(plays, range(12))) > 0
-    monkeypatch.setattr("ppbandits.engines.sampled.archive.with_landmarks", lambda _, t: t.archive)
+    monkeypatch.setattr(archive, "with_landmarks", lambda _, t: t.archive)
     assert min(map(plays, range(12))) == 0
 
 

@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import ppbandits as ppb
-from benchmarks.theory import beta_arms, play
 from ppbandits import policies
 from ppbandits.policies.directed import best_mixture
 from ppbandits.policies.indices import _kl_upper
-from tests.helpers import errors_away, seeded, zoo
-from tests.information.support import normals, trained, uniform_items
+from tests.helpers import errors_away, regrets, seeded, zoo
+from tests.information.support import beta_items, normals, trained, uniform_items
 
 BAYESIAN = ppb.Greedy(0.2, 50), ppb.BayesUCB(50), ppb.InformationDirected(50), ppb.TopTwo()
 INDICES = ppb.UCB(), ppb.ExploreThenCommit(2)
@@ -31,21 +30,21 @@ def shares(agent, count=4000):
     [(ppb.UCB(2), 300, 130.3, 0.5), (ppb.UCB(8), 300, 230.1, 1.2), (ppb.BayesUCB(), 12, 22.8, 0.4)],
 )
 def test_regret_on_ten_arms(policy, runs, expected, error):
-    regret = play(uniform_items(10), policy, 1000, runs)[:, -1]
+    regret = regrets(uniform_items(10), policy, 1000, runs)
     assert errors_away(regret, expected, error) < 3
     assert errors_away(regret, 2.5 * expected, error) > 3
 
 
 def test_directed_sampling_beats_thompson_sampling():
     directed, thompson = (
-        play(uniform_items(10), policy, 100, 40)[:, -1]
+        regrets(uniform_items(10), policy, 100, 40)
         for policy in (ppb.InformationDirected(300), ppb.Thompson())
     )
     assert directed.mean() < thompson.mean() and errors_away(directed - thompson, 0) > 3
 
 
 def test_greedy_gives_exact_means_and_exact_ties():
-    scores = ppb.Agent(beta_arms([1, 3, 2], [1, 1, 5]), ppb.Greedy(), rng=0).choose().scores
+    scores = ppb.Agent(beta_items([1, 3, 2], [1, 1, 5]), ppb.Greedy(), rng=0).choose().scores
     assert scores == pytest.approx([1 / 2, 3 / 4, 2 / 7], rel=1e-12)
     for name in "bridge", "correlated_bridge":
         agent = ppb.Agent(zoo(name, side=4), ppb.Greedy(), rng=0)
@@ -78,7 +77,7 @@ def test_the_compiled_greedy_is_the_agents():
 
 
 def test_bayes_ucb_takes_the_quantile_of_its_round():
-    agent = ppb.Agent(beta_arms([1, 3, 2], [1, 1, 5]), ppb.BayesUCB(), rng=0)
+    agent = ppb.Agent(beta_items([1, 3, 2], [1, 1, 5]), ppb.BayesUCB(), rng=0)
     for t, decision in enumerate([agent.choose(), *agent.choose_many(3), agent.choose()], 1):
         assert decision.scores == pytest.approx(stats.beta.ppf(t / (t + 1), [1, 3, 2], [1, 1, 5]))
 

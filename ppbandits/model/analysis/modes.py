@@ -1,4 +1,4 @@
-"""Guess, from a model's form, whether its posterior may have several modes or a rough surface."""
+"""Guess, from a model's form, whether its posterior may have several modes."""
 
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise

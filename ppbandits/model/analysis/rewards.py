@@ -17,7 +17,7 @@ from ppbandits.model.mean.expectation import expectation
 from ppbandits.model.spec import ModelSpec, substitute
 from ppbandits.model.support import bounds
 
-MAX_GAUSSIAN_CELLS = 20_000_000
+MAX_LOADINGS = 20_000_000  # 160 MB
 
 
 def _at(spec: ModelSpec, expression: Variable, values: dict[Variable, Any]) -> Floats:
@@ -108,7 +108,7 @@ def loadings(spec: ModelSpec, payoff: Variable, actions: Floats | None = None) -
     """
     variables = [*spec.theta.variables, *spec.shocks.variables, *spec.outcomes.variables]
     normals = sum(int(np.prod(spec.shapes[variable.name])) for variable in variables)
-    if not spec.prior_is_forward or normals**2 > MAX_GAUSSIAN_CELLS:
+    if not spec.prior_is_forward or normals**2 > MAX_LOADINGS:
         return None
     forms = Forms(variables)
     for variable in variables:

@@ -1,4 +1,4 @@
-"""Numbers that a model's graph gives for each entry, and that may follow a round's inputs."""
+"""Known numbers that a model gives for each outcome entry. They may follow a round's inputs."""
 
 from collections.abc import Sequence
 from typing import Any

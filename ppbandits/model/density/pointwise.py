@@ -16,8 +16,8 @@ from ppbandits.model.spec import ModelSpec, substitute
 def log_densities(
     spec: ModelSpec, *, with_outcomes: bool = True
 ) -> Callable[[Floats, Floats, Floats], Floats]:
-    """Return a function of θ, the inputs and all entries, with one term for each variable."""
-    indices = pt.vector("indices", dtype="float64")
+    """Return a function of θ, the inputs and the outcomes, with one term for each variable."""
+    outcomes = pt.vector("outcomes", dtype="float64")
     variables = [*spec.theta.variables, *(spec.outcomes.variables if with_outcomes else ())]
     stand_ins = {variable: variable.type() for variable in variables}
     terms = [pm.logp(variable, value, warn_rvs=False) for variable, value in stand_ins.items()]
@@ -27,8 +27,8 @@ def log_densities(
     terms = substitute(
         spec.rejoin([term.sum() for term in terms]), {new: old for old, new in stand_ins.items()}
     )
-    theta, inputs, bound = spec.bind(terms, spec.outcomes.symbolic(indices))
-    return interpret([theta, inputs, indices], flatten(bound))
+    theta, inputs, bound = spec.bind(terms, spec.outcomes.symbolic(outcomes))
+    return interpret([theta, inputs, outcomes], flatten(bound))
 
 
 def determined_by_theta(spec: ModelSpec, known_inputs: Sequence[str]) -> list[Variable]:

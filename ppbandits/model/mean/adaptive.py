@@ -40,7 +40,7 @@ _EXCESS = _FINE.copy()  # over the rule on every other node
 _EXCESS[::2] -= _weights(_NODES[::2])
 
 # The columns of a panel: where it lies, then its sums. TOTAL to REMOTE also index a grand total.
-ANCHOR, SIDE, START, STOP, TOTAL, MASS, SIZE, ERROR, MASS_ERROR, REMOTE = range(10)
+ORIGIN, SIDE, START, STOP, TOTAL, MASS, SIZE, ERROR, MASS_ERROR, REMOTE = range(10)
 
 
 @kernel
@@ -115,10 +115,10 @@ def _mode(address: int, numbers: Floats, start: float, stop: float) -> float:
         for at in range(17):
             points[at] = start + (stop - start) * at / 16
         rows = call_address(address, (points, numbers))
-        best, height = 0, -np.inf
+        best, logdensity = 0, -np.inf
         for at in range(17):
-            if rows[17 + at] > height:
-                best, height = at, rows[17 + at]
+            if rows[17 + at] > logdensity:
+                best, logdensity = at, rows[17 + at]
         start, stop = points[max(best - 1, 0)], points[min(best + 1, 16)]
     return (start + stop) / 2
 
@@ -186,23 +186,23 @@ def _integrate(address: int, numbers: Floats, centre: float, width: float) -> Fl
     panels = np.empty((2 * len(cuts) * (len(_OUTWARD) + len(_INWARD)) + MAX_PANELS, 10))
     sums, terms, count = np.zeros(10), np.empty((3, 17)), 0
     for half in range(2 * len(cuts)):
-        anchor, side = cuts[half // 2], 1 if half % 2 else -1
+        origin, side = cuts[half // 2], 1 if half % 2 else -1
         other = half // 2 + side
-        end = np.log(abs(cuts[other] - anchor) / 2) if 0 <= other < len(cuts) else np.inf
+        end = np.log(abs(cuts[other] - origin) / 2) if 0 <= other < len(cuts) else np.inf
         inner = start = min(np.log(width) + _OUTWARD[0], end - 2)
         for edge in _OUTWARD[1:]:
             stop = min(np.log(width) + edge, end)
-            _measure(address, numbers, anchor, side, start, stop, panels[count], terms)
+            _measure(address, numbers, origin, side, start, stop, panels[count], terms)
             _add(sums, panels[count], 1)
             count, start = count + 1, stop
-            if stop == end or (terms[1, 16] == 0 and side * (anchor - centre) >= 0):
+            if stop == end or (terms[1, 16] == 0 and side * (origin - centre) >= 0):
                 break
         if end == np.inf:
             _add(sums, _beyond(terms, 16, -1), 1)
-        nearest = np.log(1e-12 * abs(anchor) + 1e-300)  # closer in, rounding moves the points
+        nearest = np.log(1e-12 * abs(origin) + 1e-300)  # closer in, rounding moves the points
         for step in _INWARD:
             stop, inner = inner, min(max(inner - step, nearest), inner - 1)
-            _measure(address, numbers, anchor, side, inner, stop, panels[count], terms)
+            _measure(address, numbers, origin, side, inner, stop, panels[count], terms)
             _add(sums, panels[count], 1)
             count += 1
             rest = _beyond(terms, 0, 1)
@@ -218,11 +218,11 @@ def _integrate(address: int, numbers: Floats, centre: float, width: float) -> Fl
         allowed = AIM / count
         for at in range(min(count, len(panels) - count)):
             if not _is_small(panels[at], own[SIZE], allowed):
-                anchor, way, start, stop = panels[at, :TOTAL]
+                origin, way, start, stop = panels[at, :TOTAL]
                 middle = (start + stop) / 2
                 _add(own, panels[at], -1)
                 for place, low, high in (at, start, middle), (count, middle, stop):
-                    _measure(address, numbers, anchor, int(way), low, high, panels[place], terms)
+                    _measure(address, numbers, origin, int(way), low, high, panels[place], terms)
                     _add(own, panels[place], 1)
                 count += 1
         if allowed == AIM / count:
@@ -246,7 +246,7 @@ def _add(sums: Floats, panel: Floats, sign: int) -> None:
 def _measure(
     address: int,
     numbers: Floats,
-    anchor: float,
+    origin: float,
     side: int,
     start: float,
     stop: float,
@@ -257,10 +257,10 @@ def _measure(
     points = np.empty(17)
     for at in range(17):
         terms[2, at] = start + (stop - start) * _NODES[at]
-        points[at] = anchor + side * np.exp(terms[2, at])
+        points[at] = origin + side * np.exp(terms[2, at])
     rows = call_address(address, (points, numbers))
     panel[:] = 0.0
-    panel[ANCHOR], panel[SIDE], panel[START], panel[STOP] = anchor, side, start, stop
+    panel[ORIGIN], panel[SIDE], panel[START], panel[STOP] = origin, side, start, stop
     for at in range(17):
         weight = np.exp(rows[17 + at] + terms[2, at])
         # Far out, a formula may break down in rounding, which is not the same as growing.

@@ -31,7 +31,7 @@ from ppbandits.model.spec import ModelSpec, substitute
 Route = Callable[[Variable], Variable]  # from a distribution's entries to those of a function
 
 _KEEPS_VALUES = ViewOp | Alloc | CheckAndRaise | SpecifyShape
-_ROUGH_AT_ZERO = ps.Abs | ps.Sign
+_BROKEN_AT_ZERO = ps.Abs | ps.Sign
 _STEEP_AT_ZERO = (
     ps.Sqr | ps.Pow | ps.Sqrt | ps.Log | ps.Reciprocal
     | ps.Sigmoid | ps.Softplus | ps.Tanh | ps.Erf | ps.Erfc
@@ -230,7 +230,7 @@ def _gaps(expression: Variable, points: Variable, *, smooth: bool) -> list[Varia
             found.append(inputs[1] - inputs[0])
         if isinstance(op, ps.Maximum | ps.Minimum | ps.Clip):
             found += [first - second for first, second in combinations(inputs, 2)]
-        if isinstance(op, _ROUGH_AT_ZERO) or (smooth and isinstance(op, _STEEP_AT_ZERO)):
+        if isinstance(op, _BROKEN_AT_ZERO) or (smooth and isinstance(op, _STEEP_AT_ZERO)):
             found.append(inputs[0])
         if smooth and isinstance(op, ps.TrueDiv):
             found.append(inputs[1])

@@ -13,8 +13,8 @@ from ppbandits.jit.table import Table
 class Simplexes(Family):
     """Simplex `s` is `theta[starts[s]:starts[s + 1]]`.
 
-    The table's one column is the entry of θ (-1: none) behind each outcome's categories. An entry's
-    categories begin at row `first[index]`. A Multinomial's entry is one category, and is `counted`.
+    `table` gives the entry of θ (-1: none) behind each category. Those of the outcome entry `index`
+    begin at row `first[index]`. Each entry of a Multinomial is one category, and is `counted`.
     """
 
     starts: Ints

@@ -139,30 +139,27 @@ class LinearGaussian(Family):
         for begin in range(0 if noise.correlated else known, len(indices), batch):
             part = indices[begin : begin + batch]
             rows = space[: len(part)]
-            for index, outcome_index in enumerate(part):
-                value, row = values[begin + index], rows[index]
-                variance = 1.0 if noise.correlated else covariances[noise.start[outcome_index], 0]
+            for at, index in enumerate(part):
+                value, row = values[begin + at], rows[at]
+                variance = 1.0 if noise.correlated else covariances[noise.start[index], 0]
                 scale = root_weight / math.sqrt(variance)
                 for column in range(size):
-                    row[column] = scale * design[outcome_index, SHARED + column]
-                value = math.log(value) if noise.logged[outcome_index] else value
-                row[size] = scale * (value - design[outcome_index, OFFSET])
+                    row[column] = scale * design[index, SHARED + column]
+                value = math.log(value) if noise.logged[index] else value
+                row[size] = scale * (value - design[index, OFFSET])
                 if not math.isfinite(dot(row, row)):
                     raise DataError("the outcome's mean or noise is invalid, or it is too large")
-                if design[outcome_index, LOCAL] >= 0:
-                    local, slope = (
-                        int(design[outcome_index, LOCAL]),
-                        scale * design[outcome_index, SLOPE],
-                    )
+                if design[index, LOCAL] >= 0:
+                    local, slope = int(design[index, LOCAL]), scale * design[index, SLOPE]
                     absorb_local(self.diagonal, self.rest, local, slope, row)
             if noise.correlated:
                 _decorrelate(noise, covariances, part, rows)
                 part, rows = part[known:], rows[known:]
             absorb_shared(self.root, rows, self.work)
             if len(self.seen):
-                for index, outcome_index in enumerate(part):
-                    self.seen[noise.group[outcome_index], 0] += weight / 2
-                    self.seen[noise.group[outcome_index], 1] += rows[index, size] ** 2 / 2
+                for at, index in enumerate(part):
+                    self.seen[noise.group[index], 0] += weight / 2
+                    self.seen[noise.group[index], 1] += rows[at, size] ** 2 / 2
 
     @kernel
     def forget(self, factor: float) -> None:
@@ -188,7 +185,7 @@ class LinearGaussian(Family):
                     self.seen[self.precisions.group[begin + index], 1] += rows[index, size] ** 2 / 2
 
     def condense(self, rows: Rows) -> Rows:
-        """Replace each entry's observations by their weighted mean, where that loses nothing."""
+        """Replace each outcome entry's values by their weighted mean, if that loses nothing."""
         noise = self.noise
         if self.to_means.varies or noise.table.varies or noise.correlated or len(self.seen):
             return rows
@@ -238,19 +235,17 @@ class LinearGaussian(Family):
 def _decorrelate(noise: Noise, covariances: Floats, indices: Ints, rows: Floats) -> None:
     """Replace each row by its standardised surprise, given the rows before it."""
     lower = np.empty((len(indices), len(indices)))
-    for index, outcome_index in enumerate(indices):
-        for earlier in range(index + 1):
+    for at, index in enumerate(indices):
+        for earlier in range(at + 1):
             other, value = indices[earlier], 0.0
-            if noise.first[other] == noise.first[outcome_index]:
-                value = covariances[
-                    noise.start[outcome_index] + other - noise.first[outcome_index], 0
-                ]
-            value -= dot(lower[index, :earlier], lower[earlier, :earlier])
-            if earlier < index:
-                lower[index, earlier] = value / lower[earlier, earlier]
-                add_multiple(rows[index], -lower[index, earlier], rows[earlier])
+            if noise.first[other] == noise.first[index]:
+                value = covariances[noise.start[index] + other - noise.first[index], 0]
+            value -= dot(lower[at, :earlier], lower[earlier, :earlier])
+            if earlier < at:
+                lower[at, earlier] = value / lower[earlier, earlier]
+                add_multiple(rows[at], -lower[at, earlier], rows[earlier])
             elif value > 0:
-                lower[index, index] = math.sqrt(value)
-                multiply(rows[index], 1 / lower[index, index])
+                lower[at, at] = math.sqrt(value)
+                multiply(rows[at], 1 / lower[at, at])
             else:
                 raise DataError("the outcome's covariance is not positive definite")

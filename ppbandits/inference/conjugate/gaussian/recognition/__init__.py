@@ -66,7 +66,7 @@ def recognise(spec: ModelSpec) -> Match | None:
             to_theta=np.ascontiguousarray(to_theta),
             exponentiated=_lognormal_flags(spec, spec.theta.variables),
             to_means=tabulate(spec, arrow.to_means),
-            noise=_noise(spec, precision.index_groups, correlated),
+            noise=_noise(spec, precision.outcome_groups, correlated),
             precisions=precision.found,
             point=np.empty(locals_ + shared),
             rows=np.empty((BATCH, shared + 1)),

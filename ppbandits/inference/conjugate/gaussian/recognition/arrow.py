@@ -22,7 +22,7 @@ Shaped = Sequence[tuple[tuple[int, ...], Any]]
 
 
 class Arrow:
-    """θ and the outcomes' means, as matrices whose rows `engines.conjugate.gaussian` describes.
+    """θ and the outcomes' means, as matrices whose rows gaussian/posterior.py describes.
 
     A placeholder is local if no entry of θ, and no mean, reads two local coordinates.
     """

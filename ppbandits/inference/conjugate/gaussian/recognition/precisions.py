@@ -24,12 +24,12 @@ def is_precision(variable: Variable) -> bool:
 
 
 class SharedPrecision:
-    """Which entry of the precision scales each entry (`index_groups`) and each coordinate."""
+    """Which precision scales each outcome entry (`outcome_groups`), and each coordinate."""
 
     def __init__(
         self, spec: ModelSpec, scales: list[Variable], standard: Standardised, arrow: Arrow
     ) -> None:
-        self.index_groups = none = np.zeros(0, dtype=np.int64)
+        self.outcome_groups = none = np.zeros(0, dtype=np.int64)
         self.found = Precisions(none, none, np.zeros((0, 2)), none)
         if not scales:
             return
@@ -45,11 +45,11 @@ class SharedPrecision:
                 for noise in (*arrow.local, *arrow.shared)
             ]
         )
-        indices = [
+        by_outcome = [
             self._groups(parameters(v)[1], spec.shapes[v.name], type(v.owner.op) is MvNormalRV)
             for v in spec.outcomes.variables
         ]
-        self.index_groups = np.concatenate([none, *indices])
+        self.outcome_groups = np.concatenate([none, *by_outcome])
         self._check_apart(arrow, coordinates)
         entries = spec.theta.positions([self._scale.name])
         self.found = Precisions(entries, np.full(len(prior), self._kind), prior, coordinates)
@@ -81,8 +81,8 @@ class SharedPrecision:
         """Refuse a mean that reads a coordinate which another precision scales."""
         design = evaluate(self._spec, arrow.to_means)
         local = design[:, LOCAL].astype(int)
-        crossed = self.index_groups[:, None] != coordinates[arrow.local_count :]
-        if np.any((local >= 0) & (coordinates[local] != self.index_groups)) or np.any(
+        crossed = self.outcome_groups[:, None] != coordinates[arrow.local_count :]
+        if np.any((local >= 0) & (coordinates[local] != self.outcome_groups)) or np.any(
             crossed & (design[:, SHARED:] != 0)
         ):
             raise NotConjugate(f"outcomes with different {self._scale.name} share a parameter")
