@@ -3,6 +3,9 @@
 Each function plays `rounds` rounds. Outcomes come from a table, so that all sides pay the same.
 """
 
+import random
+import time
+
 import networkx as nx
 import numba
 import numpy as np
@@ -132,3 +135,33 @@ class NetworkxStreets:
 
     def count_routes(self, draws):
         return len({tuple(self._route(self._log_length, 4.0)) for _ in range(draws)})
+
+
+def bayesianbandits_logistic(traits, clicks):
+    """Return the CPU seconds of a round for each row of `traits`. `clicks` has a column an arm."""
+    import bayesianbandits as bb
+
+    arms = [bb.Arm(arm, learner=bb.BayesianGLM(link="logit")) for arm in range(clicks.shape[1])]
+    agent, clicks = bb.ContextualAgent(arms, bb.ThompsonSampling(), random_seed=0), clicks * 1.0
+    began = time.process_time()
+    for round_, row in enumerate(traits[:, None]):
+        (arm,) = agent.pull(row)
+        agent.update(row, clicks[round_, arm : arm + 1])
+    return time.process_time() - began
+
+
+def vowpal_wabbit(traits, clicks):
+    """The same, with weights for each arm and ε-greedy exploration, through the text interface."""
+    import vowpalwabbit
+
+    learner = vowpalwabbit.Workspace("--cb_explore_adf -q ua --quiet")
+    arms, luck = [f"|a arm{arm}" for arm in range(clicks.shape[1])], random.Random(0)
+    began = time.process_time()
+    for round_, row in enumerate(traits.tolist()):
+        shared = "shared |u " + " ".join(f"f{place}:{value:g}" for place, value in enumerate(row))
+        lines = [shared, *arms]
+        chances = learner.predict(lines)
+        (arm,) = luck.choices(range(len(arms)), chances)
+        lines[1 + arm] = f"0:{-int(clicks[round_, arm])}:{chances[arm]} {arms[arm]}"
+        learner.learn(lines)
+    return time.process_time() - began
