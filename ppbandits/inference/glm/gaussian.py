@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.inference.reductions.linear_rows import LinearRows
 from ppbandits.jit import Struct, kernel, struct
+from ppbandits.jit.vectors import add_multiple, dot, multiply
 
 
 def narrow_order(rows: LinearRows, size: int) -> Ints:
@@ -86,6 +87,18 @@ class Gaussian(Struct):
                 precision[entry] += scale * coefficients[at]
 
     @kernel
+    def add_each(self, block: int, design: Floats, slopes: Floats, curvatures: Floats) -> None:
+        """As `add`, for each column of `design`, whose lines are the block's coordinates."""
+        start, scaled = self.starts[block], np.empty(len(slopes))
+        for row in range(start, self.starts[block + 1]):
+            own = design[row - start]
+            self.shift[row] += dot(own, slopes)
+            for at in range(len(scaled)):
+                scaled[at] = own[at] * curvatures[at]
+            for column in range(self.first[row], row + 1):
+                self.precision[self.offsets[row] + column] += dot(scaled, design[column - start])
+
+    @kernel
     def factorise(self, block: int) -> None:
         """Bring the block's root and mean up to date."""
         first, offsets, root = self.first, self.offsets, self.root
@@ -138,6 +151,21 @@ class Gaussian(Struct):
         for row in range(start, stop):
             variance, work[row] = variance + work[row] ** 2, 0.0
         return mean, variance
+
+    @kernel
+    def moments_of_each(self, block: int, design: Floats) -> tuple[Floats, Floats]:
+        """As `moments`, for each column of `design`."""
+        start, count = self.starts[block], design.shape[1]
+        means, variances, solved = np.zeros(count), np.zeros(count), design.copy()
+        for row in range(start, self.starts[block + 1]):
+            own = solved[row - start]
+            add_multiple(means, self.mean[row], own)
+            for column in range(self.first[row], row):
+                add_multiple(own, -self.root[self.offsets[row] + column], solved[column - start])
+            multiply(own, self.root[self.offsets[row] + row])
+            for at in range(count):
+                variances[at] += own[at] ** 2
+        return means, variances
 
     @kernel
     def squared_distance(self, block: int, point: Floats) -> float:

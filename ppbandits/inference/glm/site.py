@@ -19,12 +19,23 @@ _GRID = np.linspace(-6, 6, 49)  # in sds
 
 
 @kernel
+def least_variance(mean: float) -> float:
+    return (LEAST_SD * (1 + abs(mean))) ** 2
+
+
+@kernel
+def is_final(squared_shift: float, shrinkage: float, risk: float) -> bool:
+    """Whether expected derivatives serve as a site, given what they do to their own predictor."""
+    return squared_shift < _SETTLED**2 and abs(shrinkage) < _SETTLED and risk <= _NEARLY_GAUSSIAN
+
+
+@kernel
 def _expected(
     function: int, constants: Floats, mean: float, variance: float
 ) -> tuple[float, float, float, float]:
     """Return the expected log likelihood, its slope and its curvature, and the site's risk."""
     numbers = np.empty(6)
-    numbers[0], numbers[1] = max(np.sqrt(variance), LEAST_SD * (1 + abs(mean))), mean
+    numbers[0], numbers[1] = np.sqrt(max(variance, least_variance(mean))), mean
     root, curvature = numbers[:1].reshape((1, 1, 1)), numbers[4:5].reshape((1, 1, 1))
     centre, slope = numbers[1:2].reshape((1, 1)), numbers[3:4].reshape((1, 1))
     fit_sites(function, constants, root, centre, numbers[2:3], slope, curvature, numbers[5:])
@@ -90,9 +101,9 @@ def best_site(
         precision = 1 / spread + weight * curvature
         step = (weight * slope - (mean - before) / spread) / precision
         shrink = -np.log(precision * variance)
-        if step**2 * precision < _SETTLED**2 and abs(shrink) < _SETTLED:
-            if weight * risk <= _NEARLY_GAUSSIAN:
-                return slope + curvature * mean, curvature, risk
+        if is_final(step**2 * precision, shrink, weight * risk):
+            return slope + curvature * mean, curvature, risk
+        if is_final(step**2 * precision, shrink, 0.0):
             break
         there, wide = mean + rate * step, min(variance * np.exp(rate * max(shrink, -8.0)), spread)
         found = _expected(function, constants, there, wide)

@@ -9,10 +9,12 @@ import numpy as np
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.inference.glm.gaussian import Gaussian, block_starts
 from ppbandits.inference.reductions.linear_rows import LinearRows
-from ppbandits.jit import Struct, struct
+from ppbandits.jit import Struct, kernel, struct
 
 # A block's first refit comes at this many rows. Until then, sites fitted on arrival serve as well.
 FIRST_REFIT = 48
+UNCHANGED = -1
+_LEAST_ROOM = 1024
 
 
 @struct
@@ -49,6 +51,18 @@ class Schedule(Struct):
     age: Floats  # the discount so far
     reference: Floats  # by coordinate: the mean at the refit
     unfactorised: Floats  # how far the root is behind, as information; 0 if it is not
+    centre: Floats  # by coordinate: the mean at which the old rows' sites were last fitted
+    sensitivity: (
+        Floats  # the share by which the folded rows' curvatures change in one sd from there
+    )
+    least_leverage: Floats  # what is added to a row's leverage, in a ratio
+    is_drifted: Floats  # whether the sites are to be fitted anew, though no refit is due
+
+    @kernel
+    def centre_on(self, gaussian: Gaussian, block: int) -> None:
+        self.is_drifted[block] = 0
+        for at in range(gaussian.starts[block], gaussian.starts[block + 1]):
+            self.centre[at] = gaussian.mean[at]
 
 
 @struct
@@ -65,10 +79,14 @@ class Chain(Struct):
 class Settings(Struct):
     """Each block's moves. They change only when its data have, and then by a warm-up."""
 
-    warm_up: Floats  # the extra transitions that are owed; -1 if the data have not changed
+    warm_up: Floats  # the extra transitions that are owed, or `UNCHANGED`
     proposals: Floats  # independence proposals for one draw
     trajectories: Floats  # Hamiltonian transitions for one draw
     step_sizes: Floats
+
+    @kernel
+    def note_change(self, block: int) -> None:
+        self.warm_up[block] = max(self.warm_up[block], 0.0)
 
 
 @struct
@@ -85,9 +103,12 @@ class Diagnostics(Struct):
 
 @struct
 class Posterior(Struct):
-    """All that changes in place lies in `memory`, or in rows beyond the counts."""
+    """All that changes in place lies in `memory`, in the sites and the list of live rows, or in
+    rows beyond the counts. A draw changes only the start of it, which is `sampler_memory`.
+    """
 
     memory: Floats
+    sampler_memory: Floats
     block_of: Ints  # by coordinate
     gaussian: Gaussian
     observations: Observations
@@ -104,14 +125,18 @@ def new_posterior(
     size, starts = len(first), block_starts(first)
     lengths = np.arange(size) + 1 - first
     blocks, entries = len(starts) - 1, int(lengths.sum())
-    sizes = dict.fromkeys(("count", "live_count", "scale", "draws"), 1) | {"thresholds": indices}
+    sizes = {
+        name: blocks
+        for part in (Chain, Settings, Diagnostics, Schedule)
+        for name in part.__dataclass_fields__
+    }
+    sizes |= dict.fromkeys(("count", "live_count", "scale", "draws"), 1) | {"thresholds": indices}
     sizes |= dict.fromkeys(("precision", "root"), entries)
-    sizes |= dict.fromkeys(("shift", "mean", "reference", "position", "point"), size)
-    for part in Schedule, Chain, Settings, Diagnostics:
-        sizes |= {name: blocks for name in part.__dataclass_fields__ if name not in sizes}
+    sizes |= dict.fromkeys(("shift", "mean", "reference", "centre", "position", "point"), size)
     is_new = memory is None
     memory = np.zeros(sum(sizes.values())) if memory is None else memory
-    views = dict(zip(sizes, np.split(memory, np.cumsum(list(sizes.values()))), strict=False))
+    stops = np.cumsum(list(sizes.values()))
+    views: dict[str, Any] = dict(zip(sizes, np.split(memory, stops), strict=False))
     views |= {name: views[name].view(np.int64) for name in ("count", "live_count")}
     offsets = lengths.cumsum() - lengths - first
     views |= {"first": first, "starts": starts, "offsets": offsets, **rows}
@@ -121,17 +146,22 @@ def new_posterior(
         for name, value in _AT_THE_PRIOR.items():
             views[name][:] = value
     parts = Gaussian, Observations, Schedule, Chain, Settings, Diagnostics
-    built = [part(*map(views.get, part.__dataclass_fields__)) for part in parts]
-    return Posterior(memory, np.repeat(np.arange(blocks), np.diff(starts)), *built)
+    built: list[Any] = [
+        part(*(views[name] for name in part.__dataclass_fields__)) for part in parts
+    ]
+    moving = sum(sizes[name] for part in parts[-3:] for name in part.__dataclass_fields__)
+    block_of = np.repeat(np.arange(blocks), np.diff(starts))
+    return Posterior(memory, memory[:moving], block_of, *built)
 
 
 _AT_THE_PRIOR = {"scale": 1, "due": FIRST_REFIT, "age": 1, "step_sizes": math.pi / 4}
 
 
 def growing_arrays(
-    rows: LinearRows, sites: Floats, blocks: Ints, live: Ints, room: int
+    rows: LinearRows, sites: Floats, blocks: Ints, live: Ints, count: int = 0
 ) -> dict[str, Any]:
-    """Return copies with `room` for that many rows in all."""
+    """Return copies with room for twice as many rows, or for twice `count`."""
+    room = max(2 * rows.size, 2 * count, _LEAST_ROOM)
     arrays = {
         "numbers": rows.numbers,
         "places": rows.places,

@@ -3,21 +3,33 @@
 import numpy as np
 
 from ppbandits.core.arrays import Floats, Ints
-from ppbandits.inference.glm.site import best_site
+from ppbandits.inference.glm.site import best_site, least_variance
 from ppbandits.inference.glm.state import FIRST_REFIT, Posterior
 from ppbandits.inference.reductions.archive import GROWTH
 from ppbandits.inference.reductions.linear_rows import fill_rows
-from ppbandits.inference.reductions.sites import LEAST_SD, drift_limit
+from ppbandits.inference.reductions.sites import drift_limit
 from ppbandits.jit import VectorFunction, kernel
+from ppbandits.jit.signals import check_signals
 
-DONE, REFIT, NO_ROOM = range(3)
+DONE, SWEEP, REFIT, NO_ROOM = range(4)
 # Rows of a log share a root until they have added this much to a precision of 1.
-_MAX_UNFACTORISED = 0.25
+MAX_UNFACTORISED = 0.25
 # No row's own predictor may move further than this, in sds squared, between refits. A quarter more
 # rows move it by half an sd.
 _MAX_DRIFT = 4.0
+# Between refits, folded rows' sites are fitted anew before their curvatures are off by this share,
+# as a root mean square or in one row, and before their slopes could put the mean this many sds off.
+_MAX_BEND, _MAX_ROW_BEND, _MAX_BIAS = 0.04, 0.12, 0.07
 _MAX_RISK = 0.5  # a row that is further from Gaussian spoils its block's other sites
+_ROWS_AT_ONCE = 256  # Ctrl-C waits for no more
 _LEAST_SHARE = 1e-12  # of a precision, that rounding may leave when one row's is taken out
+
+
+@kernel
+def factorise_if_behind(posterior: Posterior, block: int, allowed: float) -> None:
+    if posterior.schedule.unfactorised[block] > allowed:
+        posterior.gaussian.factorise(block)
+        posterior.schedule.unfactorised[block] = 0
 
 
 @kernel
@@ -25,19 +37,13 @@ def propagate(
     posterior: Posterior, function: int, row: int, work: Floats
 ) -> tuple[float, float, float]:
     """Fit a row's site anew. Return its predictor's mean and variance then, and its risk."""
-    data, gaussian, behind = (
-        posterior.observations,
-        posterior.gaussian,
-        posterior.schedule.unfactorised,
-    )
+    data, gaussian = posterior.observations, posterior.gaussian
     width, block, numbers, site = data.ends[1], data.blocks[row], data.numbers[row], data.sites[row]
     columns, coefficients = data.places[row][:width], numbers[:width]
     offset, weight = numbers[width], numbers[-1] * data.scale[0]
-    if behind[block] > _MAX_UNFACTORISED:
-        gaussian.factorise(block)
-        behind[block] = 0
+    factorise_if_behind(posterior, block, MAX_UNFACTORISED)
     mean, variance = gaussian.moments(block, columns, coefficients, work)
-    variance = max(variance, (LEAST_SD * (1 + abs(mean + offset))) ** 2)
+    variance = max(variance, least_variance(mean + offset))
     spread = variance / max(1 - weight * site[1] * variance, _LEAST_SHARE)
     cavity = offset + mean - spread * weight * (site[0] - site[1] * mean), spread
     constants = numbers[width + 1 : -1]
@@ -46,7 +52,7 @@ def propagate(
     tilt, bend = weight * (slope - site[0]), weight * (curvature - site[1])
     gaussian.add(columns, coefficients, tilt, bend)
     site[0], site[1], pull = slope, curvature, tilt - bend * mean
-    behind[block] += variance * (abs(bend) + pull**2) + 1e-300
+    posterior.schedule.unfactorised[block] += variance * (abs(bend) + pull**2) + 1e-300
     variance /= max(1 + bend * variance, _LEAST_SHARE)
     return mean + pull * variance, variance, risk
 
@@ -64,34 +70,46 @@ def block_of_row(posterior: Posterior, row: int) -> int:
 
 
 @kernel
-def absorb(posterior: Posterior, function: int, stop: int) -> int:
+def absorb(posterior: Posterior, function: int, stop: int) -> None:
     """Take in the rows that have been written up to `stop`, with their weights not yet scaled."""
     data, schedule, diagnostics = posterior.observations, posterior.schedule, posterior.diagnostics
-    width, verdict, work = data.ends[1], DONE, np.zeros(len(posterior.block_of))
+    width, work = data.ends[1], np.zeros(len(posterior.block_of))
     for row in range(data.count[0], stop):
         reads, weight = block_of_row(posterior, row), data.numbers[row, -1]
         block = data.blocks[row] = max(reads, 0)
         data.sites[row, 0], data.sites[row, 1], data.numbers[row, -1] = 0, 0, weight / data.scale[0]
-        gap, variance, risk = propagate(posterior, function, row, work)
+        mean, variance, risk = propagate(posterior, function, row, work)
         if reads < 0:
             continue
-        if not weight * risk <= schedule.thresholds[data.places[row, width]]:
+        risk *= weight
+        if risk <= schedule.thresholds[data.places[row, width]]:
+            # The row speaks for those like it, which may be too few to show in the block's drift.
+            leverage = weight * data.sites[row, 1] * variance + schedule.least_leverage[block]
+            drift = (mean - _predictor(posterior, row, schedule.centre)) ** 2 / variance
+            if 6 * risk**2 * drift > (_MAX_ROW_BEND * leverage) ** 2:
+                schedule.is_drifted[block] = 1
+        else:
             data.live[data.live_count[0]] = row
             data.live_count[0] += 1
             diagnostics.live_rows[block] += 1
-            diagnostics.risk[block] += min(weight * risk, 1.0) ** 2
+            diagnostics.risk[block] += min(risk, 1.0) ** 2
         schedule.weight[block] += weight
-        posterior.settings.warm_up[block] = max(posterior.settings.warm_up[block], 0.0)
-        for at in range(width):
-            gap -= data.numbers[row, at] * schedule.reference[data.places[row, at]]
+        posterior.settings.note_change(block)
+        drift = (mean - _predictor(posterior, row, schedule.reference)) ** 2 / variance
         error = schedule.errors[block]
-        drifted = error and gap**2 * max(error, 0.25) > _MAX_DRIFT * variance
-        if drifted or weight * risk > _MAX_RISK:
+        if (error and drift * max(error, 0.25) > _MAX_DRIFT) or risk > _MAX_RISK:
             schedule.due[block] = 0
-        if schedule.weight[block] >= schedule.due[block]:
-            verdict = REFIT
+        if row % _ROWS_AT_ONCE == 0:
+            check_signals()
     data.count[0] = stop
-    return verdict
+
+
+@kernel
+def _predictor(posterior: Posterior, row: int, point: Floats) -> float:
+    data, total = posterior.observations, 0.0
+    for at in range(data.ends[1]):
+        total += data.numbers[row, at] * point[data.places[row, at]]
+    return total
 
 
 @kernel
@@ -121,7 +139,8 @@ def observe(
             data.places[row, at] = ranks[data.places[row, at]]
         if block_of_row(posterior, row) == -2:
             return NO_ROOM
-    verdict = absorb(posterior, function, stop)
+    absorb(posterior, function, stop)
+    verdict = DONE
     for row in range(start, stop):
         verdict = max(verdict, catch_up(posterior, data.blocks[row]))
     return verdict
@@ -131,9 +150,7 @@ def observe(
 def catch_up(posterior: Posterior, block: int) -> int:
     """Bring a block's root up to date, and say whether its mean has drifted too far."""
     gaussian, schedule = posterior.gaussian, posterior.schedule
-    if schedule.unfactorised[block]:
-        gaussian.factorise(block)
-        schedule.unfactorised[block] = 0
+    factorise_if_behind(posterior, block, 0.0)
     if schedule.errors[block]:
         size = gaussian.starts[block + 1] - gaussian.starts[block]
         limit = drift_limit(schedule.errors[block], size)
@@ -141,7 +158,12 @@ def catch_up(posterior: Posterior, block: int) -> int:
         widened = schedule.age[block] < 1 / (1 + GROWTH) ** 2
         if widened or gaussian.squared_distance(block, schedule.reference) > limit:
             schedule.due[block] = 0
-    return REFIT if schedule.weight[block] >= schedule.due[block] else DONE
+        rate, drift = schedule.sensitivity[block], gaussian.squared_distance(block, schedule.centre)
+        if rate**2 * drift > _MAX_BEND**2 or rate * drift > _MAX_BIAS:
+            schedule.is_drifted[block] = 1
+    if schedule.weight[block] >= schedule.due[block]:
+        return REFIT
+    return SWEEP if schedule.is_drifted[block] else DONE
 
 
 @kernel
@@ -153,7 +175,7 @@ def forget(posterior: Posterior, factor: float) -> int:
         if factor != 1:
             posterior.gaussian.fade(block, factor)
             posterior.diagnostics.risk[block] *= factor**2
-            posterior.settings.warm_up[block] = max(posterior.settings.warm_up[block], 0.0)
+            posterior.settings.note_change(block)
             schedule.unfactorised[block], schedule.age[block] = 1, schedule.age[block] * factor
             # Faded rows cost as much as any until they are folded, so new rows keep their count.
             schedule.due[block] = max(
