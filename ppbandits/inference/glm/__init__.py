@@ -21,9 +21,10 @@ from ppbandits.model.density.predictors import NotLinear
 from ppbandits.model.spec import ModelSpec
 from ppbandits.model.support import read_support
 
-# Each observation factorises its block anew. Past this many multiplications, which a dense block
-# of 230 weights takes, Hamiltonian moves on the whole posterior cost less.
-_MAX_FACTORISATION = 2e6
+# The multiplications that one block's Cholesky factor may take. Rows that read few weights have
+# cheap gradients, so Hamiltonian moves on the whole posterior win from about 230 weights in a
+# block. Rows that read them all are worth a Gaussian up to 620.
+_MAX_SPARSE, _MAX_DENSE = 2e6, 4e7
 
 
 def plan(spec: ModelSpec) -> Plan | None:
@@ -36,7 +37,7 @@ def plan(spec: ModelSpec) -> Plan | None:
     ranks = np.argsort(narrow_order(rows, model.size))
     rows.places[:, :-1] = ranks[rows.places[:, :-1]]
     first = widened(np.arange(model.size), rows)
-    if dearest_factorisation(first) > _MAX_FACTORISATION:
+    if dearest_factorisation(first) > np.clip(rows.width**3, _MAX_SPARSE, _MAX_DENSE):
         return None
     # A predictor that can be out of range, such as a probability without a link, makes hard edges.
     possible = [

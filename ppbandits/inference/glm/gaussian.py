@@ -141,16 +141,44 @@ class Gaussian(Struct):
     def moments(
         self, block: int, columns: Ints, coefficients: Floats, work: Floats
     ) -> tuple[float, float]:
-        """Return the mean and variance of `coefficients · z`. `work` is 0, before and after."""
-        mean, variance, start, stop = 0.0, 0.0, len(work), self.starts[block + 1]
+        """Return the mean and variance of `coefficients · z`, and whiten those into `work`."""
+        mean, start, stop = 0.0, self.starts[block + 1], self.starts[block + 1]
+        work[self.starts[block] : stop] = 0
         for at in range(len(columns)):
             if coefficients[at] != 0:
                 work[columns[at]], start = coefficients[at], min(start, columns[at])
                 mean += coefficients[at] * self.mean[columns[at]]
         self.whiten(start, stop, work)
+        return mean, dot(work[start:stop], work[start:stop])
+
+    @kernel
+    def follow(self, block: int, work: Floats, step: float, curvature: float) -> None:
+        """Change the root as `add` changed the precision, and move the mean along that row.
+
+        `work` has three lines. The first is as `moments` left it. This is method C1 of Gill, Golub,
+        Murray and Saunders (1974), which costs as much as one solve.
+        """
+        whitened, scales, gains, root = work[0], work[1], work[2], self.root
+        start, stop, total = self.starts[block], self.starts[block + 1], 1.0
         for row in range(start, stop):
-            variance, work[row] = variance + work[row] ** 2, 0.0
-        return mean, variance
+            scales[row] = step * whitened[row]
+        self.colour(block, scales)
+        for row in range(start, stop):
+            self.mean[row] += scales[row]
+        while start < stop and whitened[start] == 0:
+            start += 1
+        for row in range(start, stop):
+            before, total = total, total + curvature * whitened[row] ** 2
+            scales[row] = np.sqrt(total / before)
+            gains[row] = curvature * whitened[row] / (before * scales[row])
+            diagonal = self.offsets[row] + row
+            rest = whitened[row] / root[diagonal]
+            root[diagonal] /= scales[row]
+            for back in range(1, row + 1 - max(self.first[row], start)):
+                entry, column = np.uint64(diagonal - back), np.uint64(row - back)
+                own = root[entry]
+                root[entry] = own * scales[column] + gains[column] * rest
+                rest += own * whitened[column]
 
     @kernel
     def moments_of_each(self, block: int, design: Floats) -> tuple[Floats, Floats]:

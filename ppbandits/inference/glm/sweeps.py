@@ -29,7 +29,7 @@ def settle(posterior: Posterior, function: int, rows: Ints, moments: Floats) -> 
         posterior.schedule,
         posterior.observations.blocks,
     )
-    first, work = 0, np.zeros(len(gaussian.mean))
+    first, work = 0, np.empty((3, len(gaussian.mean)))
     while first < len(rows):
         block, stop = blocks[rows[first]], first
         while stop < len(rows) and blocks[rows[stop]] == block:
@@ -40,7 +40,7 @@ def settle(posterior: Posterior, function: int, rows: Ints, moments: Floats) -> 
                 end = min(start + _CHUNK, stop)
                 _refit_chunk(posterior, function, block, rows[start:end], moments[start:end], work)
                 check_signals()
-            factorise_if_behind(posterior, block, 0.0)
+            factorise_if_behind(posterior, block, -1.0)
             if gaussian.squared_distance(block, schedule.centre) < _SETTLED:
                 break
         posterior.settings.note_change(block)
@@ -82,7 +82,7 @@ def _refit_chunk(
         if is_final(shift, shrink, weight * risks[at]):
             data.sites[row, 0], data.sites[row, 1] = slope, curvature
             tilts[at], bends[at], moments[at, 2] = tilt, bend, risks[at]
-            posterior.schedule.unfactorised[block] += shift + shrink + 1e-300
+            posterior.schedule.unfactorised[block] += shift + shrink
     gaussian.add_each(block, design, tilts, bends)
     for at, row in enumerate(rows):
         if np.isnan(moments[at, 2]):

@@ -12,7 +12,7 @@ from ppbandits.jit import VectorFunction, kernel
 from ppbandits.jit.signals import check_signals
 
 DONE, SWEEP, REFIT, NO_ROOM = range(4)
-# Rows of a log share a root until they have added this much to a precision of 1.
+# The rows of a sweep share a root until they have added this much to a precision of 1.
 MAX_UNFACTORISED = 0.25
 # No row's own predictor may move further than this, in sds squared, between refits. A quarter more
 # rows move it by half an sd.
@@ -22,6 +22,7 @@ _MAX_DRIFT = 4.0
 _MAX_BEND, _MAX_ROW_BEND, _MAX_BIAS = 0.04, 0.12, 0.07
 _MAX_RISK = 0.5  # a row that is further from Gaussian spoils its block's other sites
 _ROWS_AT_ONCE = 256  # Ctrl-C waits for no more
+_LEAST_KEPT = 1e-3  # of a precision; taking more out of a root would lose too many digits
 _LEAST_SHARE = 1e-12  # of a precision, that rounding may leave when one row's is taken out
 
 
@@ -42,7 +43,7 @@ def propagate(
     columns, coefficients = data.places[row][:width], numbers[:width]
     offset, weight = numbers[width], numbers[-1] * data.scale[0]
     factorise_if_behind(posterior, block, MAX_UNFACTORISED)
-    mean, variance = gaussian.moments(block, columns, coefficients, work)
+    mean, variance = gaussian.moments(block, columns, coefficients, work[0])
     variance = max(variance, least_variance(mean + offset))
     spread = variance / max(1 - weight * site[1] * variance, _LEAST_SHARE)
     cavity = offset + mean - spread * weight * (site[0] - site[1] * mean), spread
@@ -52,9 +53,12 @@ def propagate(
     tilt, bend = weight * (slope - site[0]), weight * (curvature - site[1])
     gaussian.add(columns, coefficients, tilt, bend)
     site[0], site[1], pull = slope, curvature, tilt - bend * mean
-    posterior.schedule.unfactorised[block] += variance * (abs(bend) + pull**2) + 1e-300
-    variance /= max(1 + bend * variance, _LEAST_SHARE)
-    return mean + pull * variance, variance, risk
+    shrinkage = max(1 + bend * variance, _LEAST_SHARE)
+    if shrinkage > _LEAST_KEPT:
+        gaussian.follow(block, work, pull / shrinkage, bend)
+    else:
+        gaussian.factorise(block)
+    return mean + pull * variance / shrinkage, variance / shrinkage, risk
 
 
 @kernel
@@ -73,7 +77,7 @@ def block_of_row(posterior: Posterior, row: int) -> int:
 def absorb(posterior: Posterior, function: int, stop: int) -> None:
     """Take in the rows that have been written up to `stop`, with their weights not yet scaled."""
     data, schedule, diagnostics = posterior.observations, posterior.schedule, posterior.diagnostics
-    width, work = data.ends[1], np.zeros(len(posterior.block_of))
+    width, work = data.ends[1], np.empty((3, len(posterior.block_of)))
     for row in range(data.count[0], stop):
         reads, weight = block_of_row(posterior, row), data.numbers[row, -1]
         block = data.blocks[row] = max(reads, 0)
