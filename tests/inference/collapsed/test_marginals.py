@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import special, stats
-from tests.collapsed import spellings
+from tests.inference.collapsed import spellings
 
 from ppbandits.inference.collapsed.moves import evaluate
 from ppbandits.inference.collapsed.recognition import gaussian

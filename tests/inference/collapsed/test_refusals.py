@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from tests.collapsed import spellings
+from tests.inference.collapsed import spellings
 
 import ppbandits as ppb
 

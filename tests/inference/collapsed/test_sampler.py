@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from tests.collapsed import spellings
+from tests.inference.collapsed import spellings
 
 import ppbandits as ppb
 from ppbandits.inference.collapsed import moves, sentinels
