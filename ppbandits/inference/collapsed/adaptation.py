@@ -5,11 +5,11 @@ SMC sampler (Del Moral, Doucet and Jasra 2006).
 """
 
 import math
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import InferenceError
@@ -21,13 +21,19 @@ from ppbandits.inference.collapsed.moves import (
     propose,
 )
 from ppbandits.inference.collapsed.proposal import Proposal
+from ppbandits.inference.sampling.weights import (
+    effective_size,
+    largest_power,
+    normalised,
+    resample,
+)
+from ppbandits.inference.sampling.work import Work
 from ppbandits.jit import Stream
 
 # The share of chains that a draw's transition may leave in place. Chains lag the posterior by
 # under one sd, so this bounds the lag of a drawn ψ at about a tenth of an sd.
 STAYING = 0.15
 WARM_UP_STAYING = 0.35  # each chain moves again before it is drawn from
-TEMPERING_ESS = 0.5  # the usual share, as in Chopin and Papaspiliopoulos (2020), chapter 17
 REWEIGHTING_ESS = 0.25  # below this share, too few chains are left to fit a proposal
 SLICE_COST = 6  # evaluations for one axis
 SLICE_CORRELATION = 0.3  # between a coordinate before and after the sweeps
@@ -51,38 +57,41 @@ class Particles(NamedTuple):
         return Particles(self.points[indices], self.logdensities[indices])
 
 
-def resample_move(
+def follow(
     target: Target, proposal: Proposal, points: Floats, heights: Floats, stream: Stream
-) -> tuple[Particles, Settings] | None:
-    """Reweight points whose log densities were `heights`. Return None if too few would be left."""
-    particles = Particles(points, evaluate(target, points))
-    weights = _normalised(particles.logdensities - heights)
-    if not _ess(weights) >= REWEIGHTING_ESS * len(points):
-        return None
-    return _rejuvenate(target, proposal, particles, weights, stream)
+) -> tuple[Particles, Settings]:
+    """Reweight points whose log densities were `heights`, or temper if too few would be left."""
+    with closing(Work()) as work, np.errstate(all="ignore"):
+        particles = Particles(points, evaluate(target, points))
+        log_weights = particles.logdensities - heights
+        if effective_size(log_weights) >= REWEIGHTING_ESS * len(points):
+            return _rejuvenate(target, proposal, particles, log_weights, stream, work)
+    return temper(target, proposal, len(points), stream)
 
 
 def temper(
     target: Target, base: Proposal, count: int, stream: Stream
 ) -> tuple[Particles, Settings]:
     """Carry `count` new points from `base` to the posterior."""
-    points = propose(base, count, stream)
-    particles, proposal, power = Particles(points, evaluate(target, points)), base, 0.0
-    if not np.isfinite(particles.logdensities).any():
-        raise InferenceError(
-            "no value of the hyperparameters makes the outcomes possible. "
-            "Check the outcomes' units, and the priors' scales"
-        )
-    for _ in range(MAX_STAGES):
-        ratios = particles.logdensities - proposal_logdensities(base, particles.points)
-        rise = _next_rise(ratios, 1 - power)
-        power = 1.0 if rise == 1 - power else power + rise
-        stage = replace(target, base=base, power=power)
-        weights = _normalised(rise * ratios)
-        particles, settings = _rejuvenate(stage, proposal, particles, weights, stream)
-        if power == 1:
-            return particles, settings
-        proposal = settings.proposal
+    points, proposal, power = propose(base, count, stream), base, 0.0
+    with closing(Work()) as work, np.errstate(all="ignore"):
+        particles = Particles(points, evaluate(target, points))
+        if not np.isfinite(particles.logdensities).any():
+            raise InferenceError(
+                "no value of the hyperparameters makes the outcomes possible. "
+                "Check the outcomes' units, and the priors' scales"
+            )
+        for _ in range(MAX_STAGES):
+            ratios = particles.logdensities - proposal_logdensities(base, particles.points)
+            rise = largest_power(np.zeros(count), ratios, 1 - power)
+            power = 1.0 if rise == 1 - power else power + rise
+            stage = replace(target, base=base, power=power)
+            particles, settings = _rejuvenate(
+                stage, proposal, particles, rise * ratios, stream, work
+            )
+            if power == 1:
+                return particles, settings
+            proposal = settings.proposal
     raise InferenceError(
         "the posterior of the hyperparameters never stops narrowing, and may be improper. "
         "Check for outcomes that have no noise, and keep the noise's prior away from 0"
@@ -96,16 +105,23 @@ def steps_needed(steps: int, staying: float) -> int:
 
 
 def _rejuvenate(
-    target: Target, proposal: Proposal, particles: Particles, weights: Floats, stream: Stream
+    target: Target,
+    proposal: Proposal,
+    particles: Particles,
+    log_weights: Floats,
+    stream: Stream,
+    work: Work,
 ) -> tuple[Particles, Settings]:
     """Resample, then fit and move in windows, for as long as the points keep spreading.
 
     Weights cannot show that a posterior has widened, since no point lies out there yet.
     """
-    proposal = proposal.refitted(particles.points, weights)
-    particles = particles.take(_resample(weights, stream))
+    proposal = proposal.refitted(particles.points, normalised(log_weights))
+    chosen = resample(log_weights[:, None], len(log_weights), stream.generator)[:, 0]
+    # Shuffled, so that copies are not drawn from in a row.
+    particles = particles.take(chosen[np.argsort(stream.generator.random(len(chosen)))])
     for _ in range(MAX_WINDOWS):
-        settings = _window(target, proposal, particles, stream)
+        settings = _window(target, proposal, particles, stream, work)
         growth = np.linalg.norm(np.linalg.solve(proposal.root, settings.proposal.root), 2)
         if growth < SETTLED_GROWTH:
             break
@@ -113,13 +129,16 @@ def _rejuvenate(
     return particles, settings
 
 
-def _window(target: Target, proposal: Proposal, particles: Particles, stream: Stream) -> Settings:
+def _window(
+    target: Target, proposal: Proposal, particles: Particles, stream: Stream, work: Work
+) -> Settings:
     """Move the particles until copies have parted. Their path gives the next proposal."""
     path: list[Floats] = []
     count, size = particles.points.shape
     staying, sweeps = np.ones(count), 0
     while staying.mean() > WARM_UP_STAYING and len(path) < SLICE_COST * size / 2:
         move_all(target, proposal, 1, 0, *particles, staying, stream)
+        work.add(count)
         path.append(particles.points.copy())
     steps = steps_needed(len(path), staying.mean())
     if steps > SLICE_COST * size:
@@ -127,6 +146,7 @@ def _window(target: Target, proposal: Proposal, particles: Particles, stream: St
         while sweeps < MAX_SWEEPS and _correlation(path[0], path[-1]) > SLICE_CORRELATION:
             move_all(target, proposal, steps, 1, *particles, staying, stream)
             path.append(particles.points.copy())
+            work.add(count * (steps + SLICE_COST * size))
             sweeps += 1
     visited = np.concatenate(path)
     proposal = proposal.refitted(visited, np.full(len(visited), 1 / len(visited)))
@@ -137,32 +157,3 @@ def _correlation(before: Floats, after: Floats) -> float:
     """Return that of the slowest coordinate, from its mean squared jump."""
     spread = before.var(axis=0) + after.var(axis=0)
     return 1 - np.nan_to_num(((after - before) ** 2).mean(axis=0) / spread).min()
-
-
-def _next_rise(ratios: Floats, most: float) -> float:
-    possible = ratios[np.isfinite(ratios)]
-
-    def surplus(log_share: float) -> float:
-        weights = _normalised(most * math.exp(log_share) * possible)
-        return _ess(weights) - TEMPERING_ESS * len(possible)
-
-    if surplus(0.0) >= 0:
-        return most
-    harmless = -math.log(np.ptp(possible)) - 1  # no two weights differ by a factor of 2
-    return most * math.exp(optimize.brentq(surplus, harmless, 0.0, xtol=0.01))
-
-
-def _normalised(log_weights: Floats) -> Floats:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
-
-
-def _ess(weights: Floats) -> float:
-    return float(1 / (weights @ weights))
-
-
-def _resample(weights: Floats, stream: Stream) -> Ints:
-    """Resample systematically, and shuffle so that copies are not drawn from in a row."""
-    generator, totals = stream.generator, weights.cumsum()
-    marks = (np.arange(len(weights)) + 1 - generator.random()) / len(weights)
-    return np.searchsorted(totals, marks * totals[-1])[np.argsort(generator.random(len(weights)))]

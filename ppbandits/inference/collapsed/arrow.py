@@ -80,28 +80,32 @@ def reflect(
     """
     # Unsigned indices spare Numba's test for negative ones, which keeps loops from vectorising.
     one, width = np.uint64(1), np.uint64(root.shape[1])
-    low, high = np.uint64(begin), np.uint64(end)
     for pivot in range(np.uint64(first), np.uint64(stop)):
-        at, added, last = np.uint64(top - first) + pivot, 0.0, low
+        # Triangular rows leave a run of zeros at one end of the column, which takes no part.
+        low, high, added = np.uint64(begin), np.uint64(end), 0.0
+        while low < high and rows[low, pivot] == 0:
+            low += one
+        while low < high and rows[high - one, pivot] == 0:
+            high -= one
         for row in range(low, high):
-            if rows[row, pivot] != 0:
-                added, last = added + rows[row, pivot] ** 2, row + one
+            added += rows[row, pivot] ** 2
         if added < _NEGLIGIBLE:
             continue
+        at = np.uint64(top - first) + pivot
         old = root[at, pivot]
         new = root[at, pivot] = math.sqrt(old**2 + added)
         for column in range(pivot + one, width):
             work[column] = old * root[at, column]
-        for row in range(low, last):
-            factor = rows[row, pivot]
+        for row in range(low, high):
+            entry = rows[row, pivot]
             for column in range(pivot + one, width):
-                work[column] += factor * rows[row, column]
+                work[column] += entry * rows[row, column]
         shrink, average = 1 / new, -1 / (old + new)
         for column in range(pivot + one, width):
             updated = work[column] * shrink
             work[column] = (root[at, column] + updated) * average
             root[at, column] = updated
-        for row in range(low, last):
-            factor = rows[row, pivot]
+        for row in range(low, high):
+            entry = rows[row, pivot]
             for column in range(pivot + one, width):
-                rows[row, column] += factor * work[column]
+                rows[row, column] += entry * work[column]

@@ -8,66 +8,70 @@ import numpy as np
 
 from ppbandits.core.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.core.rows import Rows
-from ppbandits.inference.collapsed import adaptation
+from ppbandits.inference.collapsed import adaptation, sentinels
 from ppbandits.inference.collapsed.adaptation import SLICE_COST, Particles, Settings
 from ppbandits.inference.collapsed.moves import Target, draw_in_turn
 from ppbandits.inference.collapsed.proposal import Proposal
 from ppbandits.inference.collapsed.protocol import Marginal
-from ppbandits.inference.collapsed.sentinels import Sentinels, pairs_round
 from ppbandits.inference.protocol import CHAINS, Draws, Engine
-from ppbandits.jit import Stream
+from ppbandits.jit import Stream, pinned
 
 SEARCH_FACTOR = 4  # a search from the prior takes this many times the chains, to meet small modes
-SUDDEN_FACTOR = 0.75  # forgetting more at once cannot wait for the sentinels' turns
+LEAST_KEPT = 0.9  # of the rows' weight; forgetting more cannot wait for the next outcome's check
 FULL_CHECKS = 8  # after a fit, while it is not known that the posterior moves slowly
+FULL_SCOUTS = 2  # in each of those
 LONGEST_WINDOW = 1024  # checks, after which a change that the sentinels cannot see is fitted too
 
 
-class Progress(NamedTuple):
-    """What has happened since the proposal was fitted."""
+class Watch(NamedTuple):
+    """What the checks have seen since the proposal was fitted."""
 
-    level: float  # the log density at its centre, at the last check
+    summit: float  # the highest chain's height at the fit
+    level: float  # the log density at the fit's centre, at the last check
+    trend: float = 0.0  # its change from the check before
+    kept: float = 1.0  # the share of the rows' weight that is not forgotten since
     checks: int = 0
-    checked: bool = True  # whether the last check saw the present data
-    turn: int = 0  # the chain that moves next
-    staying: float = 0.0  # summed over the chains before it
 
 
 class Collapsed(Engine):
-    """Each chain has a point, and its height over `level` when it last moved."""
+    """Each chain has a point, and its height over the watch's level when it last moved.
 
-    _progress: Progress
+    Attributes
+    ----------
+    _turn, _staying
+        The chain that moves next, and the summed chances of staying put of those before it.
+    """
 
     def __init__(self, marginal: Marginal, prior: Proposal, chains: int, stream: Stream) -> None:
-        self._prior, self._stream, self._turns = prior, stream, np.arange(chains)
+        self._prior, self._stream, self._chains = prior, stream, np.arange(chains)
+        self._size = marginal.place.size
         self._aim_at(marginal)
-        with np.errstate(all="ignore"):
-            self._adopt(*adaptation.temper(self._target, prior, SEARCH_FACTOR * chains, stream))
+        self._adopt(*adaptation.temper(self._target, prior, SEARCH_FACTOR * chains, stream))
+        target, vector, matrix = self._target, np.empty(0), np.empty((0, 0))
+        self._draw_in_turn = pinned(
+            draw_in_turn, target, prior, 0, 0, matrix, vector, 0.0, self._chains, stream, matrix
+        )
+        self._read_watch = pinned(sentinels.watch, target, prior, vector, 0.0, 0.0, 0, 0, stream)
 
     def draw(self) -> Floats:
         return self.draw_many(1)[0]
 
     def draw_many(self, count: int) -> Floats:
-        if not self._progress.checked:
-            self._check()
-        thetas = rest = np.empty((count, self._target.marginal.place.size))
+        thetas = rest = np.empty((count, self._size))
         while len(rest):
-            level, checks, _, turn, staying = self._progress
-            turns = self._turns[turn : turn + len(rest)]
-            staying += self._draw(turns, rest)
-            turn, rest = turn + len(turns), rest[len(turns) :]
-            if turn == len(self._turns):
-                self._retune(staying / turn)
-                turn, staying = 0, 0.0
-            self._progress = Progress(level, checks, True, turn, staying)
+            turns = self._chains[self._turn : self._turn + len(rest)]
+            self._staying += self._draw(turns, rest)
+            self._turn, rest = self._turn + len(turns), rest[len(turns) :]
+            if self._turn == len(self._chains):
+                self._retune()
         return thetas
 
     def look(self, count: int, stream: Stream) -> Draws:
-        twin, chains = self._twin(stream), len(self._turns)
-        twin._check(everywhere=True)
+        twin, chains = self._twin(stream), len(self._chains)
+        twin._check(FULL_SCOUTS)
         total = CHAINS * -(-max(count, 1) // CHAINS)
         first = int(chains * stream.generator.random())
-        thetas = np.empty((total, self._target.marginal.place.size))
+        thetas = np.empty((total, self._size))
         # Each chain's draws lie side by side, and each quarter of the chains makes one long one.
         twin._draw((first + np.arange(total) * chains // total) % chains, thetas)
         return Draws(thetas.reshape(CHAINS, total // CHAINS, -1), independent=False)
@@ -75,71 +79,67 @@ class Collapsed(Engine):
     def update(
         self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
-        starts = np.array([known, len(indices)])
-        self._observe(Rows(starts, indices, values, inputs[None], np.array([weight])))
-        self._check()
+        self._observe(np.array([known, len(indices)]), indices, values, inputs[None], [weight])
+        self._check(FULL_SCOUTS if self._watch.checks < FULL_CHECKS else 0)
 
     def update_rows(self, rows: Rows) -> None:
-        self._observe(rows)
-        self._check(everywhere=True, search=True)
+        self._observe(*rows)
+        self._check(max(FULL_SCOUTS, min(len(rows.weights), SEARCH_FACTOR * len(self._chains))))
 
     def forget(self, factor: float) -> None:
         self._target.marginal.forget(factor)
-        self._progress = self._progress._replace(checked=False)
-        if factor < SUDDEN_FACTOR:
-            self._check(everywhere=True, search=True)
+        self._watch = self._watch._replace(kept=self._watch.kept * factor)
+        if self._watch.kept < LEAST_KEPT:
+            self._check(FULL_SCOUTS)
 
     def checkpoint(self) -> Callable[[], None]:
-        fields = vars(self).copy()
-        arrays = self._points, self._heights, self._target.marginal.statistics
-        copies = [array.copy() for array in arrays]
+        fields, statistics = vars(self).copy(), self._target.marginal.statistics
+        points, heights, saved = self._points.copy(), self._heights.copy(), statistics.copy()
 
         def undo() -> None:
-            vars(self).update(fields)
-            for array, saved in zip(arrays, copies, strict=True):
-                array[...] = saved
+            vars(self).update(fields, _points=points.copy(), _heights=heights.copy())
+            statistics[:] = saved
 
         return undo
 
     def state(self) -> dict[str, Any]:
-        proposal, *effort = self._settings
+        proposal, steps, sweeps = self._settings
         return self._target.marginal.state() | {
             "points": self._points.copy(),
             "heights": self._heights.copy(),
             "location": proposal.location.copy(),
             "root": proposal.root.copy(),
-            "effort": np.array(effort),
-            "sentinels": self._sentinels.heights.copy(),
-            "progress": np.array(self._progress, dtype=float),
+            "sentinels": self._sentinels.copy(),
+            "counts": np.array([steps, sweeps, self._turn, self._watch.checks]),
+            "figures": np.array([self._staying, *self._watch[:-1]]),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._aim_at(self._target.marginal.restored(state))
-        self._points, self._heights = np.array(state["points"]), np.array(state["heights"])
-        proposal = self._prior.moved(state["location"], state["root"])
-        self._settings = Settings(proposal, *state["effort"].tolist())
-        self._sentinels = Sentinels(pairs_round(proposal), np.array(state["sentinels"]))
-        level, checks, checked, turn, staying = state["progress"].tolist()
-        self._progress = Progress(level, int(checks), bool(checked), int(turn), staying)
+        self._points, self._heights, self._sentinels = (
+            np.array(state[name], FLOAT, order="C") for name in ("points", "heights", "sentinels")
+        )
+        steps, sweeps, self._turn, checks = state["counts"].tolist()
+        self._settings = Settings(
+            self._prior.moved(state["location"], state["root"]), steps, sweeps
+        )
+        self._staying, *figures = state["figures"].tolist()
+        self._watch = Watch._make([*figures, checks])
 
     def spawn(self, stream: Stream) -> Collapsed:
         """Return an independent engine with the same rows and settings."""
         engine, marginal = self._twin(stream), self._target.marginal
         engine._aim_at(marginal.restored(marginal.state()))
         # Else all engines would start from the same few points, and share their error.
-        with np.errstate(all="ignore"):
-            base, count = self._settings.proposal, len(self._turns)
-            engine._adopt(*adaptation.temper(engine._target, base, count, stream))
+        base, count = self._settings.proposal, len(self._chains)
+        engine._adopt(*adaptation.temper(engine._target, base, count, stream))
         return engine
 
     def _twin(self, stream: Stream) -> Collapsed:
         """Return an engine that moves its own chains, over the same statistics."""
         twin = copy.copy(self)
-        twin._stream, twin._points, twin._heights = (
-            stream,
-            self._points.copy(),
-            self._heights.copy(),
-        )
+        twin._points, twin._heights = self._points.copy(), self._heights.copy()
+        twin._stream = stream
         return twin
 
     def _aim_at(self, marginal: Marginal) -> None:
@@ -147,50 +147,48 @@ class Collapsed(Engine):
         self._target = Target(marginal, self._prior, 1.0, conditionals)
 
     def _draw(self, turns: Ints, thetas: Floats) -> float:
-        chains = self._points, self._heights, self._progress.level
-        return draw_in_turn(self._target, *self._settings, *chains, turns, self._stream, thetas)
+        chains = self._points, self._heights, self._watch.level, turns
+        return self._draw_in_turn(self._target, *self._settings, *chains, self._stream, thetas)
 
-    def _observe(self, rows: Rows) -> None:
+    def _observe(self, *arrays: Any) -> None:
         kinds = INT, INT, FLOAT, FLOAT, FLOAT
-        arrays: Any = map(np.ascontiguousarray, rows, kinds, strict=True)
-        marginal = self._target.marginal.observe(Rows(*arrays))
+        rows = Rows._make(map(np.ascontiguousarray, arrays, kinds, strict=True))
+        marginal = self._target.marginal.observe(rows)
         if marginal is not self._target.marginal:
             self._aim_at(marginal)
 
-    def _retune(self, staying: float) -> None:
+    def _retune(self) -> None:
         """Set the number of steps from the last turn of all the chains."""
         proposal, steps, sweeps = self._settings
         if not sweeps:
             most = min(2 * steps, 2 * SLICE_COST * len(proposal.location))
-            steps = min(adaptation.steps_needed(steps, staying), most)
+            steps = min(adaptation.steps_needed(steps, self._staying / self._turn), most)
             self._settings = Settings(proposal, steps, sweeps)
+        self._turn, self._staying = 0, 0.0
 
-    def _check(self, *, everywhere: bool = False, search: bool = False) -> None:
-        """Fit again if the posterior has moved."""
-        _, checks, _, turn, staying = self._progress
-        if everywhere or checks < FULL_CHECKS:
-            level, moved = self._sentinels.check_all(self._target)
-        else:
-            level, moved = self._sentinels.check_one(checks, self._target)
-        self._progress = Progress(level, checks + 1, True, turn, staying)
-        if moved or checks >= LONGEST_WINDOW:
-            with np.errstate(all="ignore"):
-                self._adopt(*self._follow(search), brisk=checks < len(self._turns))
-
-    def _follow(self, search: bool) -> tuple[Particles, Settings]:
+    def _check(self, scouts: int) -> None:
+        """Fit again if the posterior has moved. With no `scouts`, the check is a quick one."""
+        summit, last, trend, _, checks = self._watch
         target, proposal, stream = self._target, self._settings.proposal, self._stream
-        if found := adaptation.resample_move(target, proposal, self._points, self._heights, stream):
-            return found
-        # A log or a wild outcome can raise a mode anywhere.
-        if search or self._sentinels.are_far(target):
-            return adaptation.temper(target, self._prior, SEARCH_FACTOR * len(self._turns), stream)
-        return adaptation.temper(target, proposal, len(self._turns), stream)
+        level, verdict = self._read_watch(
+            target, proposal, self._sentinels, summit, last + trend, checks, scouts, stream
+        )
+        self._watch = Watch(summit, level, level - last, 1.0, checks + 1)
+        if verdict == sentinels.STILL and checks < LONGEST_WINDOW:
+            return
+        count = len(self._chains)
+        if verdict == sentinels.LOST:
+            found = adaptation.temper(target, self._prior, SEARCH_FACTOR * count, stream)
+        else:
+            found = adaptation.follow(target, proposal, self._points, self._heights, stream)
+        self._adopt(*found, brisk=checks < count)
 
     def _adopt(self, particles: Particles, settings: Settings, brisk: bool = True) -> None:
         """`brisk` says that the posterior moves faster than the chains take their turns."""
-        if brisk:
-            settings = settings._replace(steps=2 * settings.steps)
-        self._points, logdensities = particles.take(self._turns)
-        self._sentinels, level = Sentinels.round(settings.proposal, self._target)
-        self._heights, self._settings = logdensities - level, settings
-        self._progress = Progress(level)
+        self._settings = settings._replace(steps=2 * settings.steps) if brisk else settings
+        self._sentinels = np.empty(2 * particles.points.shape[1])
+        level = sentinels.survey(self._target, settings.proposal, self._sentinels)
+        self._points, logdensities = particles.take(self._chains)
+        self._heights = logdensities - level
+        self._watch = Watch(float(particles.logdensities.max() - level), level)
+        self._turn, self._staying = 0, 0.0

@@ -1,6 +1,6 @@
 """Gaussian rows whose features are `m(ψ) + J(ψ) z`, with standard normals z integrated out.
 
-Given ψ, the factors' rows are written in z and reflected into the identity, which is the root of
+Given ψ, the strata's rows are written in z and reflected into the identity, which is the root of
 z's prior precision. That gives z's posterior, and its diagonal and residuals give ψ's density.
 """
 
@@ -16,9 +16,17 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import DataError
 from ppbandits.core.rows import Rows
 from ppbandits.inference.collapsed.arrow import HUB, Arrow, partition, reflect
-from ppbandits.inference.collapsed.factors import SQUARES, WEIGHT, Factors
 from ppbandits.inference.collapsed.rows import Reader
-from ppbandits.jit import Stream, Struct, VectorFunction, call_address, kernel, struct
+from ppbandits.inference.collapsed.strata import SQUARES, WEIGHT, Strata
+from ppbandits.jit import (
+    Stream,
+    Struct,
+    VectorFunction,
+    call_address,
+    check_signals,
+    kernel,
+    struct,
+)
 
 _LARGE = 1e100  # a product of diagonal entries is logged before it can overflow
 
@@ -50,8 +58,8 @@ class Elimination(Struct):
     width: int
     hubs: int
     columns: Ints  # the place of each entry of J in a stored row
-    factors: Ints  # in the order of the blocks that they read
-    factor_blocks: Ints
+    strata: Ints  # in the order of the blocks that they read
+    stratum_blocks: Ints
     rows: Floats
     ends: Ints  # of each block's rows, or 0 if it has none
     work: Floats
@@ -90,21 +98,21 @@ class Elimination(Struct):
 
 class Order(NamedTuple):
     arrow: Arrow
-    factor_blocks: Ints
+    stratum_blocks: Ints
 
 
-def order_of(factors: Factors, starts: Ints, normals: Ints, owners: Ints, ranks: Ints) -> Order:
+def order_of(strata: Strata, starts: Ints, normals: Ints, owners: Ints, ranks: Ints) -> Order:
     loadings = sparse.csr_array(
         (np.ones(len(normals)), normals, starts), (len(starts) - 1, len(ranks))
     )
-    pattern = factors.pattern() @ loadings
+    pattern = strata.pattern() @ loadings
     arrow = Arrow.of(partition(pattern, owners), ranks)
     return Order(arrow, arrow.blocks_read(pattern))
 
 
-def eliminate(factors: Factors, loadings: Loadings) -> Elimination:
+def eliminate(strata: Strata, loadings: Loadings) -> Elimination:
     arrow, read = order_of(
-        factors, loadings.starts, loadings.normals, loadings.normal_owners, loadings.ranks
+        strata, loadings.starts, loadings.normals, loadings.normal_owners, loadings.ranks
     )
     read = np.where(read == HUB, arrow.block_count, read)
     order, columns = np.argsort(read, kind="stable"), arrow.width + arrow.hubs + 1
@@ -114,10 +122,10 @@ def eliminate(factors: Factors, loadings: Loadings) -> Elimination:
         width=arrow.width,
         hubs=arrow.hubs,
         columns=arrow.places[loadings.normals],
-        factors=order,
-        factor_blocks=read[order],
+        strata=order,
+        stratum_blocks=read[order],
         ends=np.zeros(arrow.block_count + 1, dtype=np.int64),
-        rows=np.empty((len(factors.roots), columns)),
+        rows=np.empty((len(strata.roots), columns)),
         work=np.empty(columns),
     )
 
@@ -132,18 +140,18 @@ class GaussianMarginal(Struct):
     loadings: Loadings
     place: VectorFunction
     reader: Reader
-    factors: Factors
+    strata: Strata
     elimination: Elimination
 
     @property
     def statistics(self) -> Floats:
-        return self.factors.statistics
+        return self.strata.statistics
 
     @kernel
     def logdensity(self, point: Floats, conditional: Floats) -> float:
         address = self.loadings.function.address
         values = np.ascontiguousarray(call_address(address, (point, point[:0])))
-        totals, total, everything = self.factors.totals, values[0], 0.0
+        totals, total, everything = self.strata.totals, values[0], 0.0
         for index in range(len(values)):
             everything += values[index]
         if not math.isfinite(everything):
@@ -159,21 +167,21 @@ class GaussianMarginal(Struct):
 
     @kernel
     def write_rows(self, values: Floats) -> None:
-        """Write the factors' rows in terms of z and with unit noise, block by block."""
-        factors, loadings, plan = self.factors, self.loadings, self.elimination
-        roots, features, tops, keys = factors.roots, factors.features, factors.tops, factors.keys
+        """Write the strata's rows in terms of z and with unit noise, block by block."""
+        strata, loadings, plan = self.strata, self.loadings, self.elimination
+        roots, features, tops, keys = strata.roots, strata.features, strata.tops, strata.keys
         starts, sources, shrink = loadings.starts, loadings.sources, 1 / loadings.step
-        rows, columns, ends, used = plan.rows, plan.columns, plan.ends, factors.used
-        last, outcome, means = rows.shape[1] - 1, roots.shape[1] - 1, 1 + len(factors.totals)
+        rows, columns, ends, used = plan.rows, plan.columns, plan.ends, strata.used
+        last, outcome, means = rows.shape[1] - 1, roots.shape[1] - 1, 1 + len(strata.totals)
         end = 0
         for block in range(len(ends)):
             ends[block] = 0
-        for index, factor in enumerate(plan.factors):
-            if not used[factor]:
+        for index, stratum in enumerate(plan.strata):
+            if not used[stratum]:
                 continue
-            precision = 1 / values[1 + keys[factor, 1]]
-            shift = (factors.width if keys[factor, 0] == HUB else 0) - tops[factor]
-            for source in range(tops[factor], tops[factor + 1]):
+            precision = 1 / values[1 + keys[stratum, 1]]
+            shift = (strata.width if keys[stratum, 0] == HUB else 0) - tops[stratum]
+            for source in range(tops[stratum], tops[stratum + 1]):
                 if roots[source, source + shift] == 0:
                     continue
                 for column in range(last):
@@ -181,7 +189,7 @@ class GaussianMarginal(Struct):
                 residual = roots[source, outcome]
                 for place in range(source + shift, outcome):
                     if roots[source, place] != 0:
-                        feature = features[factor, place]
+                        feature = features[stratum, place]
                         mean = values[means + feature]
                         residual -= roots[source, place] * mean
                         weight = roots[source, place] * precision * shrink
@@ -190,7 +198,7 @@ class GaussianMarginal(Struct):
                             rows[end, np.uint64(columns[entry])] += weight * change
                 rows[end, last] = residual * precision
                 end += 1
-                ends[plan.factor_blocks[index]] = end
+                ends[plan.stratum_blocks[index]] = end
         ends[-1] = end
 
     @kernel
@@ -220,21 +228,22 @@ class GaussianMarginal(Struct):
     def absorb(
         self, starts: Ints, indices: Ints, values: Floats, inputs: Floats, weights: Floats, at: int
     ) -> tuple[int, int, Ints]:
-        """Take in the entries from `at` on, until one finds no room in the factors.
+        """Take in the entries from `at` on, until one finds no room in the strata.
 
         Returns where it stopped, and that entry's group and features.
         """
-        size = len(self.factors.blocks)
+        size = len(self.strata.blocks)
         read, found = np.empty(size, dtype=np.int64), np.empty(size)
         for row in range(len(weights)):
+            check_signals()
             for entry in range(max(at, starts[row]), starts[row + 1]):
                 seen = indices[entry], values[entry], inputs[row], weights[row]
                 group, count, outcome = self.reader.row(*seen, read, found)
                 if math.isnan(outcome):
                     raise DataError("the outcome's mean or noise is invalid, or it is too large")
-                if not self.factors.absorb(group, read[:count], found[:count], outcome):
+                if not self.strata.absorb(group, read[:count], found[:count], outcome):
                     return entry, group, read[:count]
-                self.factors.totals[group, WEIGHT] += weights[row]
+                self.strata.totals[group, WEIGHT] += weights[row]
         return len(indices), 0, read[:0]
 
     def conditional_shape(self) -> tuple[int, int]:
@@ -247,25 +256,25 @@ class GaussianMarginal(Struct):
             at, group, read = marginal.absorb(*rows, at)
             if at == len(rows.indices):
                 return marginal
-            factors = marginal.factors.widened(group, read, self.loadings.feature_owners)
-            marginal = replace(self, factors=factors, elimination=eliminate(factors, self.loadings))
+            strata = marginal.strata.widened(group, read, self.loadings.feature_owners)
+            marginal = replace(self, strata=strata, elimination=eliminate(strata, self.loadings))
 
     def forget(self, factor: float) -> None:
-        self.factors.forget(factor)
+        self.strata.forget(factor)
 
     def state(self) -> dict[str, Any]:
         return {
-            name: getattr(self.factors, name).copy() for name in ("blocks", "keys", "statistics")
+            name: getattr(self.strata, name).copy() for name in ("blocks", "keys", "statistics")
         }
 
     def restored(self, state: Mapping[str, Any]) -> GaussianMarginal:
         blocks, keys, plan = np.array(state["blocks"]), np.array(state["keys"]), self.elimination
-        factors = Factors.empty(blocks, keys, len(self.factors.totals))
-        factors.statistics[:] = state["statistics"]
-        if np.array_equal(blocks, self.factors.blocks) and np.array_equal(keys, self.factors.keys):
+        strata = Strata.empty(blocks, keys, len(self.strata.totals))
+        strata.statistics[:] = state["statistics"]
+        if np.array_equal(blocks, self.strata.blocks) and np.array_equal(keys, self.strata.keys):
             plan = replace(
                 plan, rows=np.empty_like(plan.rows), ends=plan.ends.copy(), work=plan.work.copy()
             )
         else:
-            plan = eliminate(factors, self.loadings)
-        return replace(self, factors=factors, elimination=plan)
+            plan = eliminate(strata, self.loadings)
+        return replace(self, strata=strata, elimination=plan)

@@ -11,7 +11,7 @@ import numpy as np
 from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.errors import InferenceError
 from ppbandits.inference.collapsed.proposal import Proposal
-from ppbandits.jit import Stream, Struct, kernel, struct
+from ppbandits.jit import Stream, Struct, check_signals, kernel, struct
 from ppbandits.jit.vectors import copy
 
 SLICE_WIDTH = 3.0  # in fitted sds: the mean width of a slice through a Gaussian
@@ -26,6 +26,12 @@ class Target(Struct):
     base: Proposal
     power: float
     conditionals: Floats
+
+    @kernel
+    def at(self, point: Floats) -> float:
+        """Return the marginal's log density, and keep u's posterior as the first conditional."""
+        check_signals()
+        return self.marginal.logdensity(point, self.conditionals[0])
 
     @kernel
     def tempered(self, logdensity: float, point: Floats) -> float:
@@ -106,7 +112,7 @@ def _slice(
 def _along(target: Target, point: Floats, line: Floats, step: float, candidate: Floats) -> float:
     for axis in range(len(point)):
         candidate[axis] = point[axis] + step * line[axis]
-    return target.marginal.logdensity(candidate, target.conditionals[0])
+    return target.at(candidate)
 
 
 @kernel
@@ -114,7 +120,7 @@ def evaluate(target: Target, points: Floats) -> Floats:
     """Return the marginal's log density at each point."""
     found = np.empty(len(points))
     for index in range(len(points)):
-        found[index] = target.marginal.logdensity(points[index], target.conditionals[0])
+        found[index] = target.at(points[index])
     return found
 
 
@@ -130,6 +136,7 @@ def move_all(
     stream: Stream,
 ) -> None:
     for index in range(len(points)):
+        check_signals()
         point, logdensity = points[index], logdensities[index]
         info = transition(target, proposal, steps, sweeps, point, logdensity, stream)
         logdensities[index] = info.logdensity
@@ -155,7 +162,7 @@ def draw_in_turn(
         point, logdensity = points[chain], -np.inf
         for other in range(len(points)):  # new rows may have left a chain with no weight at all
             copy(points[(chain + other) % len(points)], point)
-            logdensity = marginal.logdensity(point, conditionals[0])
+            logdensity = target.at(point)
             if logdensity > -np.inf:
                 break
         if logdensity == -np.inf:

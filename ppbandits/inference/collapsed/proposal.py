@@ -6,6 +6,7 @@ import numpy as np
 
 from ppbandits.core.arrays import Floats
 from ppbandits.jit import Stream, Struct, kernel, struct
+from ppbandits.jit.vectors import copy
 
 # Tails that are heavier than the posterior's make the sampler uniformly ergodic (Mengersen and
 # Tweedie 1996). On a log scale a funnel's neck falls exponentially, so any Student-t covers it.
@@ -58,37 +59,47 @@ class Proposal(Struct):
     def draw(self, stream: Stream, point: Floats) -> None:
         generator, root = stream.generator, self.root
         if generator.random() < DEFENSIVE_SHARE:
-            for axis in range(len(point)):
-                part = int(generator.random() < 0.5)
-                step = self.scales[part, axis] * generator.standard_normal() * _stretch(stream)
-                point[axis] = self.locations[part, axis] + step
+            self.draw_wide(stream, point)
             return
         stretch = _stretch(stream)
-        for axis in range(len(point)):
-            point[axis] = self.location[axis]
+        copy(self.location, point)
         for axis in range(len(point)):
             step = stretch * generator.standard_normal()
             for later in range(axis, len(point)):
                 point[later] += root[later, axis] * step
 
     @kernel
-    def logdensity(self, point: Floats) -> float:
-        root, white = self.root, np.empty(len(point))
-        distance, defensive = 0.0, math.log(DEFENSIVE_SHARE)
+    def draw_wide(self, stream: Stream, point: Floats) -> None:
+        """Draw from the defensive part alone."""
+        for axis in range(len(point)):
+            part = int(stream.generator.random() < 0.5)
+            step = self.scales[part, axis] * stream.generator.standard_normal() * _stretch(stream)
+            point[axis] = self.locations[part, axis] + step
+
+    @kernel
+    def squared_distance(self, point: Floats) -> float:
+        """Return that from the fit's centre, in fitted sds."""
+        root, white, total = self.root, np.empty(len(point)), 0.0
         for axis in range(len(point)):
             rest = point[axis] - self.location[axis]
             for earlier in range(axis):
                 rest -= root[axis, earlier] * white[earlier]
             white[axis] = rest / root[axis, axis]
-            distance += white[axis] ** 2
+            total += white[axis] ** 2
+        return total
+
+    @kernel
+    def logdensity(self, point: Floats) -> float:
+        defensive = math.log(DEFENSIVE_SHARE)
+        for axis in range(len(point)):
             height = 0.0
             for part in range(2):
                 scale = self.scales[part, axis]
                 standard = (point[axis] - self.locations[part, axis]) / scale
                 height += (1 + standard**2 / DEGREES) ** (-(DEGREES + 1) / 2) / scale
             defensive += _LOG_T_PEAK + math.log(height / 2)
-        fitted = self.log_peak - (DEGREES + len(point)) / 2 * math.log1p(distance / DEGREES)
-        return np.logaddexp(math.log1p(-DEFENSIVE_SHARE) + fitted, defensive)
+        fall = (DEGREES + len(point)) / 2 * math.log1p(self.squared_distance(point) / DEGREES)
+        return np.logaddexp(math.log1p(-DEFENSIVE_SHARE) + self.log_peak - fall, defensive)
 
 
 @kernel

@@ -1,16 +1,20 @@
-"""Measure how far the posterior of ψ has moved since the proposal was fitted.
+"""Notice when the posterior of ψ has left the proposal that was fitted to it.
 
-The density is read at fixed points round the fit, so the verdict owes nothing to any chain.
+Sentinels are fixed points round the fit, and scouts are random points far from it. The density is
+read there, so the verdict owes nothing to the chain that moves next.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ppbandits.core.arrays import Floats
-from ppbandits.inference.collapsed.moves import Target, evaluate
+from ppbandits.inference.collapsed.moves import Target
 from ppbandits.inference.collapsed.proposal import Proposal
+from ppbandits.jit import Stream, kernel
+
+# The verdicts. After LOST, the chains' places say nothing of where the posterior lies.
+STILL, MOVED, LOST = range(3)
 
 RADIUS = 2.0  # in fitted sds, where a Gaussian lies 2 below its peak
 # A change in asinh(height) of this much means, for a Gaussian, that the mean has moved by 0.6 sd
@@ -18,44 +22,62 @@ RADIUS = 2.0  # in fitted sds, where a Gaussian lies 2 below its peak
 TOLERANCE = 0.7
 FLOOR = -20.0  # how steep a wall is matters to no draw
 FAR = 30.0  # a sentinel this far above the centre puts the mean 16 sds away
+ELSEWHERE = 4.0  # in fitted sds; a point out there that tops every chain is on another hill
+SURPRISE = 4.5  # the extra fall in log density that an outcome brings if it is 3 sds off
 
 
-class Sentinels(NamedTuple):
-    """For each direction along the fitted axes, the centre and a point on that side."""
-
-    pairs: Floats
-    heights: Floats  # of that point over the centre, when the fit was made
-
-    @classmethod
-    def round(cls, proposal: Proposal, target: Target) -> tuple[Sentinels, float]:
-        """Also return the log density at the centre."""
-        pairs = pairs_round(proposal)
-        level, heights = _survey(pairs, target)
-        return cls(pairs, heights), level
-
-    def check_one(self, turn: int, target: Target) -> tuple[float, bool]:
-        """Return the log density at the centre, and whether the posterior has moved."""
-        turn %= len(self.pairs)
-        level, other = evaluate(target, self.pairs[turn]).tolist()
-        return level, _differ(max(other - level, FLOOR), self.heights[turn])
-
-    def check_all(self, target: Target) -> tuple[float, bool]:
-        level, heights = _survey(self.pairs, target)
-        return level, any(map(_differ, heights, self.heights, strict=True))
-
-    def are_far(self, target: Target) -> bool:
-        return not _survey(self.pairs, target)[1].max() < FAR
+@kernel
+def survey(target: Target, proposal: Proposal, heights: Floats) -> float:
+    """Return the log density at the centre, and write each sentinel's height over it."""
+    level, point = target.at(proposal.location), np.empty(len(proposal.location))
+    for sentinel in range(len(heights)):
+        heights[sentinel] = _height(target, proposal, sentinel, level, point)
+    return level
 
 
-def pairs_round(proposal: Proposal) -> Floats:
-    steps = RADIUS * np.concatenate([proposal.root.T, -proposal.root.T])
-    return np.ascontiguousarray(proposal.location + np.stack([0 * steps, steps], axis=1))
+@kernel
+def watch(
+    target: Target,
+    proposal: Proposal,
+    heights: Floats,
+    summit: float,
+    expected: float,
+    turn: int,
+    scouts: int,
+    stream: Stream,
+) -> tuple[float, int]:
+    """Return the log density at the centre, and a verdict.
+
+    `heights` were the sentinels' at the fit, and `summit` the highest chain's. One sentinel or one
+    scout takes its `turn`. All the sentinels are read if there are `scouts`, or if the centre lies
+    far under what was `expected`.
+    """
+    level, point = target.at(proposal.location), np.empty(len(proposal.location))
+    first, stop = 0, len(heights)
+    if not scouts and level > expected - SURPRISE:
+        first, scouts = turn // 2 % len(heights), turn % 2
+        stop = first + 1 - scouts
+    verdict = STILL
+    for sentinel in range(first, stop):
+        height = _height(target, proposal, sentinel, level, point)
+        if not height < FAR:
+            return level, LOST
+        if not abs(math.asinh(height) - math.asinh(heights[sentinel])) < TOLERANCE:
+            verdict = MOVED
+    for _ in range(scouts):
+        proposal.draw_wide(stream, point)
+        if proposal.squared_distance(point) > ELSEWHERE**2 and target.at(point) > level + summit:
+            return level, LOST
+    return level, verdict
 
 
-def _survey(pairs: Floats, target: Target) -> tuple[float, Floats]:
-    level, *others = evaluate(target, np.concatenate([pairs[0, :1], pairs[:, 1]])).tolist()
-    return level, np.array([max(other - level, FLOOR) for other in others])
-
-
-def _differ(now: float, then: float) -> bool:
-    return not abs(math.asinh(now) - math.asinh(then)) < TOLERANCE
+@kernel
+def _height(
+    target: Target, proposal: Proposal, sentinel: int, level: float, point: Floats
+) -> float:
+    """The sentinels stand on one side along each fitted axis, and then on the other."""
+    step, axis = RADIUS if sentinel < len(point) else -RADIUS, sentinel % len(point)
+    for coordinate in range(len(point)):
+        point[coordinate] = proposal.location[coordinate] + step * proposal.root[coordinate, axis]
+    height = target.at(point) - level
+    return FLOOR if height < FLOOR else height

@@ -8,7 +8,6 @@ from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 from scipy import sparse
 
 from ppbandits.core.arrays import Ints
-from ppbandits.inference.collapsed.factors import Factors
 from ppbandits.inference.collapsed.gaussian import GaussianMarginal, Loadings, eliminate, order_of
 from ppbandits.inference.collapsed.recognition.hyperparameters import Collapse, Hyperparameters
 from ppbandits.inference.collapsed.recognition.latent import Latent, choose_latent
@@ -16,6 +15,7 @@ from ppbandits.inference.collapsed.recognition.loadings import Jacobian
 from ppbandits.inference.collapsed.recognition.means import Means, probe_inputs
 from ppbandits.inference.collapsed.recognition.noise import read_noise
 from ppbandits.inference.collapsed.rows import Reader
+from ppbandits.inference.collapsed.strata import Strata
 from ppbandits.inference.conjugate.common import NotConjugate
 from ppbandits.model.analysis.gaussians import is_gaussian
 from ppbandits.model.analysis.scales import is_nonnegative
@@ -36,13 +36,13 @@ def recognise(spec: ModelSpec) -> Collapse | None:
     noise, means = read_noise(spec), Means(spec, list(latent.values))
     jacobian = Jacobian(spec, latent(means.features), means.size, latent.noises)
     reader = Reader(means.compile(), means.multipliers, tabulate(spec, noise.table))
-    factors = Factors.holding(*_probe(spec, reader, means.size), noise.groups, means.owners)
+    strata = Strata.holding(*_probe(spec, reader, means.size), noise.groups, means.owners)
     starts, normals = (
         np.array(x, np.int64) for x in (jacobian.pattern.indptr, jacobian.pattern.indices)
     )
     colours = int(jacobian.colours.max()) + 1
-    arrow = order_of(factors, starts, normals, jacobian.owners, jacobian.colours).arrow
-    work = len(factors.roots) * (arrow.width + arrow.hubs) ** 2 + means.size * colours
+    arrow = order_of(strata, starts, normals, jacobian.owners, jacobian.colours).arrow
+    work = len(strata.roots) * (arrow.width + arrow.hubs) ** 2 + means.size * colours
     if work > MAX_WORK:
         raise NotConjugate(
             f"{arrow.width + arrow.hubs:,} Gaussian entries are linked, which is too many"
@@ -65,7 +65,7 @@ def recognise(spec: ModelSpec) -> Collapse | None:
             ranks=jacobian.column_counts(),
         )
         place = hyperparameters.compile_theta(latent.values, latent.noises)
-        return GaussianMarginal(loadings, place, reader, factors, eliminate(factors, loadings))
+        return GaussianMarginal(loadings, place, reader, strata, eliminate(strata, loadings))
 
     return Collapse(hyperparameters, build)
 

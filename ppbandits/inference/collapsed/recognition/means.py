@@ -24,7 +24,7 @@ _MAX_PROBES = 20_000
 
 
 class Means:
-    """`features` are expressions in θ, laid out as `engines.collapsed.rows.Reader` reads them."""
+    """`features` are expressions in θ, laid out as `collapsed.rows.Reader` reads them."""
 
     def __init__(self, spec: ModelSpec, latent: Sequence[Variable]) -> None:
         self._spec, theta = spec, spec.theta.variables

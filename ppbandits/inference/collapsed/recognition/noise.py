@@ -15,7 +15,7 @@ from ppbandits.model.spec import ModelSpec, substitute
 
 
 class Noise(NamedTuple):
-    """`table` has a row for each entry, which `engines.collapsed.rows` describes."""
+    """`table` has a row for each entry, which `collapsed.rows` describes."""
 
     scales: Variable
     groups: int

@@ -1,7 +1,7 @@
 """Gaussian rows, reduced without loss to triangular roots of their Gram matrices.
 
 A row says that an outcome is a known combination of features, plus noise with one group's unknown
-scale. A factor is the root for one group and one block of features, or for one group and the hubs.
+scale. A stratum has the root for one group and one block of features, or one group and the hubs.
 Roots keep twice the digits of Gram matrices, which unscaled and collinear features need.
 """
 
@@ -21,19 +21,19 @@ WEIGHT, SQUARES = range(2)
 
 
 @struct
-class Factors(Struct):
-    """Cell `c` has the rows `tops[c]:tops[c + 1]` of `roots`, each ending in its outcome.
+class Strata(Struct):
+    """Stratum `c` has the rows `tops[c]:tops[c + 1]` of `roots`, each ending in its outcome.
 
     Attributes
     ----------
     keys
-        Each factor's block and group, sorted. Block `b` has `firsts[b + 1]:firsts[b + 2]`.
+        Each stratum's block and group, sorted. Block `b` has `firsts[b + 1]:firsts[b + 2]`.
     features
-        The feature in each column of each factor, or ABSENT.
+        The feature in each column of each stratum, or ABSENT.
     totals
         Each group's WEIGHT of rows, and the sum of SQUARES that no features can explain.
     statistics
-        The memory of `roots`, `totals` and `used`, which is 1 for a factor that has had a row.
+        The memory of `roots`, `totals` and `used`, which is 1 for a stratum that has had a row.
     """
 
     blocks: Ints
@@ -51,7 +51,7 @@ class Factors(Struct):
     work: Floats
 
     @classmethod
-    def empty(cls, blocks: Ints, keys: Ints, groups: int) -> Factors:
+    def empty(cls, blocks: Ints, keys: Ints, groups: int) -> Strata:
         arrow = Arrow.of(blocks)
         columns = arrow.width + arrow.hubs
         members = np.full((arrow.block_count + 1, columns), ABSENT)
@@ -78,8 +78,8 @@ class Factors(Struct):
         )
 
     @classmethod
-    def holding(cls, pattern: Any, row_groups: Ints, groups: int, owners: Ints) -> Factors:
-        """Return empty factors with room for rows that read the features in `pattern`."""
+    def holding(cls, pattern: Any, row_groups: Ints, groups: int, owners: Ints) -> Strata:
+        """Return empty strata with room for rows that read the features in `pattern`."""
         arrow = Arrow.of(partition(pattern, owners))
         own = np.column_stack([arrow.blocks_read(pattern), row_groups])
         hubs = np.column_stack([np.full(len(own), HUB), row_groups])
@@ -87,22 +87,22 @@ class Factors(Struct):
         return cls.empty(arrow.blocks, np.ascontiguousarray(np.unique(keys, axis=0)), groups)
 
     def pattern(self) -> Any:
-        """Mark the features that each factor can read."""
-        factors, columns = np.nonzero(self.features != ABSENT)
-        entries = np.ones(len(factors)), (factors, self.features[factors, columns])
+        """Mark the features that each stratum can read."""
+        strata, columns = np.nonzero(self.features != ABSENT)
+        entries = np.ones(len(strata)), (strata, self.features[strata, columns])
         return sparse.csr_array(entries, shape=(len(self.keys), len(self.blocks)))
 
-    def widened(self, group: int, read: Ints, owners: Ints) -> Factors:
-        """Return factors with the same rows, and room for one more that reads these features."""
+    def widened(self, group: int, read: Ints, owners: Ints) -> Strata:
+        """Return strata with the same rows, and room for one more that reads these features."""
         new = sparse.csr_array((np.ones(len(read)), read, [0, len(read)]), (1, len(self.blocks)))
         pattern, groups = sparse.vstack([self.pattern(), new]), np.append(self.keys[:, 1], group)
-        factors = self.holding(pattern, groups, len(self.totals), owners)
-        factors.totals[:] = self.totals
-        for factor in np.flatnonzero(self.used):
-            for row in self.roots[self.tops[factor] : self.tops[factor + 1]]:
+        strata = self.holding(pattern, groups, len(self.totals), owners)
+        strata.totals[:] = self.totals
+        for stratum in np.flatnonzero(self.used):
+            for row in self.roots[self.tops[stratum] : self.tops[stratum + 1]]:
                 at = np.flatnonzero(row[:-1])
-                factors.absorb(self.keys[factor, 1], self.features[factor, at], row[at], row[-1])
-        return factors
+                strata.absorb(self.keys[stratum, 1], self.features[stratum, at], row[at], row[-1])
+        return strata
 
     @kernel
     def absorb(self, group: int, read: Ints, coefficients: Floats, outcome: float) -> bool:
@@ -120,18 +120,18 @@ class Factors(Struct):
         own, shared = self.find(block, group), self.find(HUB, group)
         if (block != HUB and own == ABSENT) or (self.width < last and shared == ABSENT):
             return False
-        for factor, first, stop in ((own, 0, self.width), (shared, self.width, last)):
+        for stratum, first, stop in ((own, 0, self.width), (shared, self.width, last)):
             if first < stop and (block != HUB or first == self.width):
-                reflect(self.roots, self.tops[factor], first, stop, row, 0, 1, self.work)
-                self.used[factor] = 1
+                reflect(self.roots, self.tops[stratum], first, stop, row, 0, 1, self.work)
+                self.used[stratum] = 1
         self.totals[group, SQUARES] += row[0, last] ** 2
         return True
 
     @kernel
     def find(self, block: int, group: int) -> int:
-        for factor in range(self.firsts[block + 1], self.firsts[block + 2]):
-            if self.keys[factor, 1] == group:
-                return factor
+        for stratum in range(self.firsts[block + 1], self.firsts[block + 2]):
+            if self.keys[stratum, 1] == group:
+                return stratum
         return ABSENT
 
     @kernel
