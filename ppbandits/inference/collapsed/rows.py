@@ -15,7 +15,7 @@ GROUP, FACTOR, LOGGED = range(3)
 class Reader(Struct):
     """An entry's sd is its FACTOR times its GROUP's scale, both from the table `noise`.
 
-    `design` gives an entry's coefficients and then its offset. Its address is 0 if each entry's mean
+    `design` gives an entry's coefficients and then its offset. Its address is 0 if each mean
     is a feature of its own. It reads the round's inputs, then `multipliers` more: functions of ψ
     in which the mean is affine too. The features then come once as they are, and once times each.
     """

@@ -1,5 +1,7 @@
 """Guess, from a model's form, whether its posterior may have several modes."""
 
+from collections.abc import Collection
+
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
@@ -20,8 +22,11 @@ _MONOTONE_IF_POSITIVE = {"Abs", "Pow", "Reciprocal", "Sign", "Sqr"}
 _SHIFTING = {"Add", "Expm1", "Log", "Log1p", "Sub"}
 
 
-def roughness(spec: ModelSpec) -> str | None:
-    """Name the first thing in the model that could split the posterior, if there is one."""
+def roughness(spec: ModelSpec, trusted: Collection[Variable] = ()) -> str | None:
+    """Name the first thing in the model that could split the posterior, if there is one.
+
+    The distributions of the `trusted` variables pass, whatever they are.
+    """
     for variable in spec.prior_terms:
         if variable in spec.model.potentials:
             return f"the potential {variable.name!r}"
@@ -31,7 +36,8 @@ def roughness(spec: ModelSpec) -> str | None:
     members = [*spec.theta.variables, *spec.outcomes.variables, *spec.prior_terms]
     for variable in members:
         unimodal, is_prior = record_of(variable).unimodal, variable in spec.theta.variables
-        if unimodal is not Unimodal.ALWAYS and not (is_prior and unimodal is Unimodal.AS_PRIOR):
+        plain = unimodal is Unimodal.ALWAYS or (is_prior and unimodal is Unimodal.AS_PRIOR)
+        if not plain and variable not in trusted:
             return f"the distribution of {variable.name!r}"
         if _folds(spec, variable):
             return f"the formula for the parameters of {variable.name!r}"
@@ -56,6 +62,8 @@ def _folds(spec: ModelSpec, variable: Variable) -> bool:
         elif name in ("Mul", "TrueDiv"):
             read = [v for part in node.inputs if part in shifted for v in spec.parents([part])]
             folds = signs > 1 or len(set(read)) < len(read)
+        elif name == "Switch":
+            folds = node.inputs[0] in varying
         elif name == "Clip":
             folds = signs > 0
         elif name is not None:

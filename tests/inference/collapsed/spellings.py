@@ -57,7 +57,7 @@ def regression():
 
 @functools.cache
 def switched():
-    """No probe takes the branch for negative x, so the factors must make room as rows arrive."""
+    """No probe takes the branch for negative x, so the strata must make room as rows arrive."""
     with pm.Model() as model:
         x = pm.Data("x", 1.0)
         own, shared = pm.Normal("own", shape=3), pm.Normal("shared")

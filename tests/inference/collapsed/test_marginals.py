@@ -123,4 +123,4 @@ def test_work_follows_the_structure(make, width, hubs):
 
 
 def test_many_arms_on_a_basis_cost_what_the_basis_does():
-    assert len(start(spellings.basis()[0])._target.marginal.factors.roots) == 5
+    assert len(start(spellings.basis()[0])._target.marginal.strata.roots) == 5

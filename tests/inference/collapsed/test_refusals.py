@@ -38,6 +38,24 @@ def unknown_switch():
     pm.Normal("y", pt.switch(pm.Uniform("edge", 0, 3) > np.arange(3), scaled(), 0))
 
 
+def signed_scale():
+    pm.Normal("y", pm.Normal("z", shape=3) * pm.Normal("scale"))
+
+
+def unknown_period():
+    pm.Normal("y", scaled() + pt.sin(pm.HalfNormal("frequency") * np.arange(3)))
+
+
+def mean_of_the_context_alone():
+    sigma = pm.HalfNormal("sigma")
+    pm.Normal("unread", 0, sigma)
+    pm.Normal("y", pm.Data("x", 0.0) * np.arange(3), sigma)
+
+
+def dense_but_cheap_to_differentiate():
+    pm.Normal("y", pm.ZeroSumNormal("mu", pm.HalfNormal("tau"), shape=100))
+
+
 def discrete_hyperparameter():
     pm.Normal("y", scaled() * pm.Bernoulli("on", 0.5))
 
@@ -70,7 +88,11 @@ REASONS = {
     mean_in_the_noise: "the noise of y depends on mu",
     context_inside_the_noise: "the noise of y is no unknown scale times a function of the context",
     context_inside_a_curve: "the mean joins the context with unknowns through",
-    unknown_switch: "the mean has a switch or an index that depends on unknowns",
+    unknown_switch: "the formula for the parameters of 'y' may create several modes",
+    signed_scale: "the formula for the parameters of 'y' may create several modes",
+    unknown_period: "the formula for the parameters of 'y' may create several modes",
+    mean_of_the_context_alone: "its Gaussian form does not give the model's own density",
+    dense_but_cheap_to_differentiate: "100 Gaussian entries are linked",
     discrete_hyperparameter: "on is discrete",
     many_scales: "40 entries would be left to sample (sigma)",
     correlated_outcomes: "a round's outcomes depend on each other",

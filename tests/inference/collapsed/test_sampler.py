@@ -6,7 +6,7 @@ from scipy import special, stats
 from tests.inference.collapsed import spellings
 
 import ppbandits as ppb
-from ppbandits.inference.collapsed import moves, sentinels
+from ppbandits.inference.collapsed import moves
 from ppbandits.inference.collapsed.engine import Collapsed
 from ppbandits.jit import Stream
 from tests.inference.collapsed.references import feed, random_rows, single_rows, start
@@ -102,7 +102,7 @@ def long_silence(engine, before):
 @pytest.mark.parametrize("change", [wild_outcome, long_silence])
 def test_the_first_draw_after_a_sudden_change_is_right(change, monkeypatch):
     assert errors_after(change).max() < LIMIT
-    monkeypatch.setattr(sentinels, "TOLERANCE", np.inf)
+    monkeypatch.setattr(Collapsed, "_check", lambda *_: None)
     assert errors_after(change).max() > LIMIT
 
 
@@ -149,8 +149,7 @@ def test_draws_are_calibrated_from_empty_and_a_lazy_samplers_are_not(monkeypatch
         return draw(engine, turns, thetas)
 
     monkeypatch.setattr(Collapsed, "_draw", stay)
-    monkeypatch.setattr(Collapsed, "_retune", lambda *_: None)
-    monkeypatch.setattr(sentinels, "TOLERANCE", np.inf)
+    monkeypatch.setattr(Collapsed, "_check", lambda *_: None)
     assert calibration_errors(60).max() > LIMIT
 
 

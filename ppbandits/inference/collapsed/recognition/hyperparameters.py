@@ -11,6 +11,7 @@ from ppbandits.core.arrays import Floats
 from ppbandits.inference.collapsed.protocol import Marginal
 from ppbandits.inference.conjugate.common import NotConjugate
 from ppbandits.jit import VectorFunction
+from ppbandits.model.analysis.modes import roughness
 from ppbandits.model.density.design import split
 from ppbandits.model.density.reparameterisation import reparams, values_of
 from ppbandits.model.forward import Sampler
@@ -20,6 +21,7 @@ from ppbandits.model.spec import ModelSpec, substitute
 
 # Without gradients a transition's cost grows faster than ψ's size, and here HMC draws level.
 MAX_SIZE = 16
+_HEAVY = "t", "cauchy"
 
 
 class Hyperparameters:
@@ -40,6 +42,10 @@ class Hyperparameters:
                 f"{layout.size:,} entries would be left to sample ({names}), and the limit is "
                 f"{MAX_SIZE}"
             )
+        # One proposal cannot jump between narrow modes. A lone heavy tail makes only broad ones.
+        tailed = [v for v in self.variables if v.owner.op.name in _HEAVY and not v.ndim]
+        if cause := roughness(spec, trusted=[*conjugate, *tailed]):
+            raise NotConjugate(f"{cause} may create several modes")
         found = reparams(replace(spec, theta=layout, outcomes=Layout([], spec.shapes)))
         self._reparams, self._values = list(found.values()), values_of(found)
         self.log_prior = flatten(

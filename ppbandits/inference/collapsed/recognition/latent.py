@@ -29,7 +29,7 @@ class Latent(Standardised):
         noise = pt.tensor(shape=spec.shape_of(variable), dtype="float64")
         self.spreads[noise] = covariance
         self.joint.add(noise)
-        if covariance.squeeze().ndim == 2:  # one root for the whole batch
+        if all(covariance.broadcastable[:-2]):  # one root for the whole batch
             root = pt.linalg.cholesky(covariance[(0,) * (covariance.ndim - 2)])
             return mean + noise @ root.T
         return mean + (pt.linalg.cholesky(covariance) @ noise[..., None])[..., 0]

@@ -3,6 +3,7 @@
 Normals that no feature reads together share one evaluation (Curtis, Powell and Reid 1974).
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ class Jacobian:
         Marks every entry of J that some ψ can make other than 0.
     colours
         For each normal, the evaluation after the first in which it moves.
+    coefficient_count
+        How many numbers the model itself computes from ψ on the way to the features.
     """
 
     def __init__(
@@ -43,10 +46,13 @@ class Jacobian:
         # A long step drowns the offsets' rounding errors, but would overflow inside an exp().
         forms = Forms(normals, spec.theta.variables)
         self.step = 1.0 if forms.passes_through_exp([features]) else 2.0**100
-        generic = self._with_arbitrary_coefficients()
+        coefficients = features_of([features], spec.theta.variables, normals)
+        self.coefficient_count = sum(math.prod(spec.shape_of(part)) for part in coefficients)
+        generic = self._with_arbitrary(coefficients)
         self.pattern = sparse.hstack([self._pattern(generic, v) for v in normals], format="csr")
         self.owners: Ints = np.repeat(np.arange(len(normals)), list(map(size_of, normals)))
         self.colours = Arrow.of(partition(self.pattern, self.owners)).places
+        self.evaluation_size = (int(self.colours.max()) + 2) * size
 
     def evaluations(self) -> Variable:
         """Return the features at 0, and then with the normals of each colour at `step`."""
@@ -57,17 +63,27 @@ class Jacobian:
         }
         return pt.broadcast_to(vectorize_graph(self._features, stacked), (len(seeds), self._size))
 
+    def sources(self) -> Ints:
+        """Return where each marked entry of J shows, in the flattened evaluations."""
+        features, normals = self.pattern.nonzero()
+        return (1 + self.colours[normals]) * self._size + features
+
+    def features_at(self, evaluations: Floats, normals: Floats) -> Floats:
+        rows, columns = self.pattern.nonzero()
+        slopes = (evaluations[self.sources()] - evaluations[rows]) / self.step
+        return evaluations[: self._size] + np.bincount(rows, slopes * normals[columns], self._size)
+
     def column_counts(self) -> Ints:
         """Count how many features each normal moves at one ψ. A Cholesky factor shows here."""
-        values = evaluate(self._spec, self.evaluations())
+        values = evaluate(self._spec, self.evaluations()).ravel()
         features, normals = self.pattern.nonzero()
-        moved = values[1 + self.colours[normals], features] != values[0, features]
+        moved = values[self.sources()] != values[features]
         return np.bincount(normals[moved], minlength=len(self.colours))
 
-    def _with_arbitrary_coefficients(self) -> Variable:
+    def _with_arbitrary(self, coefficients: Sequence[Variable]) -> Variable:
         """Put random numbers for each function of ψ, so that any zero is one for every ψ."""
         spec, rng, numbers = self._spec, np.random.default_rng(0), {}
-        for part in features_of([self._features], spec.theta.variables, self._normals):
+        for part in coefficients:
             if not part.dtype.startswith("float"):
                 raise NotConjugate("the mean has a switch or an index that depends on unknowns")
             values = rng.uniform(0.5, 1, spec.shape_of(part))

@@ -8,19 +8,16 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
-from ppbandits.core.arrays import Floats
 from ppbandits.inference.collapsed.recognition.hyperparameters import placeholder, size_of
 from ppbandits.inference.conjugate.common import NotConjugate
 from ppbandits.jit import VectorFunction
 from ppbandits.model.analysis.forms import Forms, Reach
-from ppbandits.model.analysis.indices import IndexCheck
 from ppbandits.model.analysis.tables import per_entry
 from ppbandits.model.density.design import Design, features_of, is_affine
 from ppbandits.model.functions import Variable, flatten, parameters
 from ppbandits.model.spec import ModelSpec, substitute
 
 MAX_FEATURES = 200_000
-_MAX_PROBES = 20_000
 
 
 class Means:
@@ -88,28 +85,3 @@ class Means:
         covariates = [symbols[v] for v in (*spec.inputs.variables, *self._multipliers)]
         means, batch = substitute([self._mean], symbols), (spec.outcomes.size,)
         return Design(means, plain, spec.theta.variables, covariates, batch).function
-
-
-def probe_inputs(spec: ModelSpec) -> Floats:
-    """Return contexts that show which features a row can read. A miss costs only time.
-
-    They run through the values of indices, and have arbitrary positive numbers elsewhere.
-    """
-    rng, check = np.random.default_rng(0), IndexCheck(spec)
-    most = max(_MAX_PROBES // spec.outcomes.size, 1)
-    limits = [_index_limit(spec, check, place, most) for place in check.places]
-    if math.prod(limits) <= most:
-        indices = np.array(list(itertools.product(*map(range, limits))))
-    else:
-        indices = rng.integers(limits, size=(most, len(limits)))
-    probes = np.tile(rng.uniform(1, 2, spec.inputs.size), (len(indices), 1))
-    probes[:, check.places] = indices
-    return probes[[check.problem_with(probe) is None for probe in probes]]
-
-
-def _index_limit(spec: ModelSpec, check: IndexCheck, place: int, most: int) -> int:
-    inputs = spec.example_inputs.copy()
-    for inputs[place] in range(1, most):
-        if check.problem_with(inputs):
-            return int(inputs[place])
-    return most
