@@ -20,6 +20,7 @@ SEARCH_FACTOR = 4  # a search from the prior takes this many times the chains, t
 LEAST_KEPT = 0.9  # of the rows' weight; forgetting more cannot wait for the next outcome's check
 FULL_CHECKS = 8  # after a fit, while it is not known that the posterior moves slowly
 FULL_SCOUTS = 2  # in each of those
+MINOR_DEPTH = 4.0  # in log density; a mode that lies lower holds under 2% of the mass
 LONGEST_WINDOW = 1024  # checks, after which a change that the sentinels cannot see is fitted too
 
 
@@ -41,6 +42,10 @@ class Collapsed(Engine):
     _turn, _staying
         The chain that moves next, and the summed chances of staying put of those before it.
     """
+
+    _watch: Watch
+    _turn: int
+    _staying: float
 
     def __init__(self, marginal: Marginal, prior: Proposal, chains: int, stream: Stream) -> None:
         self._prior, self._stream, self._chains = prior, stream, np.arange(chains)
@@ -68,7 +73,7 @@ class Collapsed(Engine):
 
     def look(self, count: int, stream: Stream) -> Draws:
         twin, chains = self._twin(stream), len(self._chains)
-        twin._check(FULL_SCOUTS)
+        twin._check_widely(count)
         total = CHAINS * -(-max(count, 1) // CHAINS)
         first = int(chains * stream.generator.random())
         thetas = np.empty((total, self._size))
@@ -84,7 +89,7 @@ class Collapsed(Engine):
 
     def update_rows(self, rows: Rows) -> None:
         self._observe(*rows)
-        self._check(max(FULL_SCOUTS, min(len(rows.weights), SEARCH_FACTOR * len(self._chains))))
+        self._check_widely(int(rows.weights.sum()))
 
     def forget(self, factor: float) -> None:
         self._target.marginal.forget(factor)
@@ -166,13 +171,17 @@ class Collapsed(Engine):
             self._settings = Settings(proposal, steps, sweeps)
         self._turn, self._staying = 0, 0.0
 
-    def _check(self, scouts: int) -> None:
+    def _check_widely(self, scouts: int) -> None:
+        """Seek minor modes too. Many draws would show their absence, and many rows raise them."""
+        most = SEARCH_FACTOR * len(self._chains)
+        self._check(min(max(scouts, FULL_SCOUTS), most), MINOR_DEPTH)
+
+    def _check(self, scouts: int, depth: float = 0.0) -> None:
         """Fit again if the posterior has moved. With no `scouts`, the check is a quick one."""
         summit, last, trend, _, checks = self._watch
         target, proposal, stream = self._target, self._settings.proposal, self._stream
-        level, verdict = self._read_watch(
-            target, proposal, self._sentinels, summit, last + trend, checks, scouts, stream
-        )
+        expected = self._sentinels, summit - depth, last + trend
+        level, verdict = self._read_watch(target, proposal, *expected, checks, scouts, stream)
         self._watch = Watch(summit, level, level - last, 1.0, checks + 1)
         if verdict == sentinels.STILL and checks < LONGEST_WINDOW:
             return

@@ -33,15 +33,19 @@ class ScalarMarginal(Struct):
     def logdensity(self, point: Floats, conditional: Floats) -> float:
         values = call_address(self.parameters.address, (point, point[:0]))
         total, seen, kinds = values[0], self.entries.seen, self.entries.kinds
+        a = b = log_a = log_b = log_both = np.nan
         for entry in range(len(seen)):
-            a, b = values[1 + entry], values[1 + len(seen) + entry]
-            if not (0 < a < np.inf and 0 < b < np.inf):
-                return -np.inf
+            if a != values[1 + entry] or b != values[1 + len(seen) + entry]:  # most share a prior
+                a, b = values[1 + entry], values[1 + len(seen) + entry]
+                if not (0 < a < np.inf and 0 < b < np.inf):
+                    return -np.inf
+                log_a, log_b, log_both = math.lgamma(a), math.lgamma(b), math.lgamma(a + b)
             conditional[entry, 0], conditional[entry, 1] = a, b
             more_a, more_b = seen[entry, 0], seen[entry, 1]
-            total += _log_rising(a, more_a)
+            total += _log_rising(a, log_a, more_a)
             if kinds[entry] == BETA:
-                total += _log_rising(b, more_b) - _log_rising(a + b, more_a + more_b)
+                total += _log_rising(b, log_b, more_b)
+                total -= _log_rising(a + b, log_both, more_a + more_b)
             elif more_a or more_b:
                 total -= a * math.log1p(more_b / b) + more_a * math.log(b + more_b)
         return total if math.isfinite(total) else -np.inf
@@ -73,12 +77,12 @@ class ScalarMarginal(Struct):
 
 
 @kernel
-def _log_rising(start: float, count: float) -> float:
+def _log_rising(start: float, lgamma_start: float, count: float) -> float:
     """Return lgamma(start + count) - lgamma(start), which cancels badly for a large start."""
     if count == 0:
         return 0.0
     end = start + count
     if start < _STIRLING_FROM:
-        return math.lgamma(end) - math.lgamma(start)
+        return math.lgamma(end) - lgamma_start
     leading = (end - 0.5) * math.log1p(count / start) + count * (math.log(start) - 1)
     return leading + (1 / end - 1 / start) / 12

@@ -22,7 +22,7 @@ RADIUS = 2.0  # in fitted sds, where a Gaussian lies 2 below its peak
 TOLERANCE = 0.7
 FLOOR = -20.0  # how steep a wall is matters to no draw
 FAR = 30.0  # a sentinel this far above the centre puts the mean 16 sds away
-ELSEWHERE = 4.0  # in fitted sds; a point out there that tops every chain is on another hill
+ELSEWHERE = 6.0  # in fitted sds; a point out there that is as high as the chains is on another hill
 SURPRISE = 4.5  # the extra fall in log density that an outcome brings if it is 3 sds off
 
 
@@ -48,7 +48,7 @@ def watch(
 ) -> tuple[float, int]:
     """Return the log density at the centre, and a verdict.
 
-    `heights` were the sentinels' at the fit, and `summit` the highest chain's. One sentinel or one
+    `heights` were the sentinels' at the fit, and a scout must top `summit`. One sentinel or one
     scout takes its `turn`. All the sentinels are read if there are `scouts`, or if the centre lies
     far under what was `expected`.
     """

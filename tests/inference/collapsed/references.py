@@ -38,6 +38,12 @@ def feed(engine, rows):
         engine.update(np.array([index]), np.array([value]), inputs, weight, 0)
 
 
+def _value_shape(spec, variable):
+    transform = spec.model.rvs_to_transforms[variable]
+    value = transform.forward(variable, *variable.owner.inputs) if transform else variable
+    return spec.shape_of(value)
+
+
 class DenseGaussian:
     """The log density is quadratic in the Gaussians' values, so differences give it exactly."""
 
@@ -45,8 +51,7 @@ class DenseGaussian:
         model, (outcome,) = spec.model, spec.outcomes.variables
         gaussians = [v for v in spec.theta.variables if v not in hyperparameters]
         symbols = [model.rvs_to_values[v] for v in (*hyperparameters, *gaussians)]
-        example = model.initial_point()
-        self._shapes = [example[symbol.name].shape for symbol in symbols]
+        self._shapes = [_value_shape(spec, v) for v in (*hyperparameters, *gaussians)]
         shaped = [pt.broadcast_to(p, spec.shapes[outcome.name]) for p in parameters(outcome)]
         theta, moments = (
             flatten(model.replace_rvs_by_values(part)) for part in (spec.theta.variables, shaped)

@@ -8,6 +8,7 @@ import functools
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import pytest
 
 import ppbandits as ppb
 
@@ -122,4 +123,16 @@ def basis():
     return ppb.Problem(model, "y"), no_context
 
 
-GAUSSIAN = hierarchy, regression, switched, segments, correlated, process, composite, basis
+@functools.cache
+def conflict():
+    """Outcomes far from the prior's mean are either very noisy or a surprise: two modes."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=1), pm.HalfCauchy("sigma", 2.5))
+    return ppb.Problem(model, "y"), no_context
+
+
+def slow(*makers):
+    return [pytest.param(make, marks=pytest.mark.slow) for make in makers]
+
+
+GAUSSIAN = hierarchy, *slow(regression, switched, segments, correlated, process, composite, basis)

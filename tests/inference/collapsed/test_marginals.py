@@ -5,11 +5,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import special, stats
-from tests.inference.collapsed import spellings
 
 from ppbandits.inference.collapsed.moves import evaluate
 from ppbandits.inference.collapsed.recognition import gaussian
 from ppbandits.jit import Stream
+from tests.inference.collapsed import spellings
 from tests.inference.collapsed.references import (
     DenseGaussian,
     feed,
@@ -102,7 +102,9 @@ def test_large_collinear_features_and_tiny_noise_lose_no_accuracy():
     assert np.ptp(evaluate(engine._target, points) - expected) < 1e-3
 
 
-@pytest.mark.parametrize("make", [spellings.switched, spellings.segments, spellings.counts])
+@pytest.mark.parametrize(
+    "make", spellings.slow(spellings.switched, spellings.segments, spellings.counts)
+)
 def test_a_batch_equals_its_rows_with_a_discount_between(make):
     (problem, context), rng = make(), np.random.default_rng(1)
     rows, batch, single = random_rows(problem, context, 40, rng), start(problem), start(problem)

@@ -4,9 +4,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from tests.inference.collapsed import spellings
 
 import ppbandits as ppb
+from tests.inference.collapsed import spellings
 
 
 def scaled():

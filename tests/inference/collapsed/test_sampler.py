@@ -1,14 +1,16 @@
 """The chains follow the posterior of ψ. Tolerances are in standard errors."""
 
+import signal
+
 import numpy as np
 import pytest
 from scipy import special, stats
-from tests.inference.collapsed import spellings
 
 import ppbandits as ppb
-from ppbandits.inference.collapsed import moves
+from ppbandits.inference.collapsed import adaptation, moves
 from ppbandits.inference.collapsed.engine import Collapsed
 from ppbandits.jit import Stream
+from tests.inference.collapsed import spellings
 from tests.inference.collapsed.references import feed, random_rows, single_rows, start
 
 LIMIT = 4
@@ -99,11 +101,81 @@ def long_silence(engine, before):
     return before._replace(weights=before.weights * 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [wild_outcome, long_silence])
 def test_the_first_draw_after_a_sudden_change_is_right(change, monkeypatch):
     assert errors_after(change).max() < LIMIT
     monkeypatch.setattr(Collapsed, "_check", lambda *_: None)
     assert errors_after(change).max() > LIMIT
+
+
+def quiet_share(values):
+    """Return the mass of the conflict model's mode of small noise."""
+    count, logs = len(values), np.linspace(-3, 6, 3001)
+    noise = np.exp(2 * logs)
+    spread = 1 + noise / count
+    fall = count * values.var() / noise + np.log(spread) + values.mean() ** 2 / spread
+    weights = special.softmax((2 - count) * logs - np.log1p(noise / 2.5**2) - fall / 2)
+    return weights[noise < 16].sum()
+
+
+def are_quiet(thetas):
+    return spellings.conflict()[0].marginalised.theta.unpack(thetas)["sigma"] < 4
+
+
+def engines_in_conflict(count, runs=40):
+    values = np.random.default_rng(0).normal(14, 1, count)
+    engines = [start(spellings.conflict()[0], run) for run in range(runs)]
+    for engine in engines:
+        feed(engine, single_rows(np.zeros(count, dtype=int), values))
+    return engines, quiet_share(values)
+
+
+def test_a_look_gives_a_minor_mode_its_share():
+    engines, share = engines_in_conflict(34)
+    looks = [engine.look(400, Stream.seeded(run)) for run, engine in enumerate(engines)]
+    shares = [are_quiet(draws.flat).mean() for draws in looks]
+    assert 0.1 < share < 0.15
+    assert abs(np.mean(shares) - share) < LIMIT * stats.sem(shares) < share / 3
+
+
+@pytest.mark.slow
+def test_draws_go_over_to_a_mode_that_has_risen_far_away(monkeypatch):
+    """It took the lead nine rows ago. The planted bug is that no scout ever reports."""
+
+    def misses():
+        engines, share = engines_in_conflict(44, runs=100)
+        assert share > 1 - 1e-6
+        return sum(not are_quiet(engine.draw()) for engine in engines)
+
+    assert misses() < 10
+    check = Collapsed._check
+    monkeypatch.setattr(Collapsed, "_check", lambda engine, scouts: check(engine, scouts, -np.inf))
+    assert misses() > 15
+
+
+def test_outcomes_that_show_no_noise_are_survived():
+    """Ties make the posterior improper, until one outcome differs."""
+    rows = single_rows(np.arange(40) % 4, np.r_[np.zeros(36), 1, 2, 0, 1])
+    engine = start(spellings.hierarchy()[0])
+    feed(engine, rows)
+    assert hierarchy_errors(engine.draw_many(10_000), rows).max() < LIMIT
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no timer signal")
+def test_a_kernel_can_be_interrupted_and_leaves_the_agent_whole(monkeypatch):
+    agent, twin = (ppb.Agent(spellings.hierarchy()[0], rng=0) for _ in range(2))
+
+    def move_for_ever(target, proposal, steps, sweeps, *rest):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        moves.move_all(target, proposal, steps, 10**15, *rest)
+
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(adaptation, "move_all", move_for_ever)
+        agent.observe(0, 100.0)
+    signal.signal(signal.SIGVTALRM, usual)
+    np.testing.assert_array_equal(agent.choose().scores, twin.choose().scores)
 
 
 def test_a_discount_follows_a_change_of_the_noise():
@@ -140,6 +212,7 @@ def calibration_errors(runs, rounds=40):
     return np.abs(np.mean(results, axis=0) / stats.sem(results))
 
 
+@pytest.mark.slow
 def test_draws_are_calibrated_from_empty_and_a_lazy_samplers_are_not(monkeypatch):
     assert calibration_errors(200).max() < LIMIT
     draw = Collapsed._draw
