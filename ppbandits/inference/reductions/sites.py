@@ -176,7 +176,7 @@ def choose_folding(
             part = slice(start, start + _CHUNK)
             own = sites.take(part)[:4]
             _add_misses(function, *table, rows[part], *own, draws, groups[part], sums)
-        sums = sums.reshape(*shape, -1)[:, :-1]
+        sums = sums.reshape(*shape, len(draws))[:, :-1]
         spans = np.bincount(groups, weights * sites.leverages, math.prod(shape))
         spans = np.abs(spans.reshape(shape)[:, :-1])
         # A class is judged alone too, since a rare feature's few rows would hide among the rest.
