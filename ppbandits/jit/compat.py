@@ -103,13 +103,14 @@ def _missing_if_cut(read: Callable[..., Any], missing: Callable[[], Any]) -> Cal
     def read_whole(*arguments: Any) -> Any:
         try:
             return read(*arguments)
-        except EOFError, pickle.UnpicklingError:
+        except EOFError, pickle.UnpicklingError, ImportError:
             return missing()
 
     return read_whole
 
 
 # Numba does not sync its files, so a power cut can leave them empty, and it then fails for good.
+# It also fails on code that names a module of another release of ours.
 # PyTensor keeps the models' code through the same class, so the mend is made there.
 IndexDataCacheFile._load_index = _missing_if_cut(IndexDataCacheFile._load_index, dict)  # type: ignore[method-assign]
 IndexDataCacheFile._load_data = _missing_if_cut(IndexDataCacheFile._load_data, lambda: None)  # type: ignore[method-assign]

@@ -45,6 +45,14 @@ def test_a_cut_cache_file_is_compiled_again(compile_, share, files, tmp_path, mo
         assert (function(2), function.stats.cache_hits.total()) == (4, hits)
 
 
+def test_code_that_names_a_module_of_another_release_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    numba.njit(cache=True)(double)(1)
+    (path,) = tmp_path.rglob("*.nbc")
+    path.write_bytes(b"cppbandits.moved_away\nname\n.")  # a pickle of one global name
+    assert numba.njit(cache=True)(double)(2) == 4
+
+
 def test_a_kernel_needs_no_writable_folder(monkeypatch):
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert kernel(double)(2) == 4
