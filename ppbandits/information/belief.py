@@ -1,6 +1,6 @@
 """A posterior as a policy or a measure meets it: in one round, through the problem's oracle."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ppbandits.core.errors import ModelError
 from ppbandits.inference.protocol import Draws, Engine
 from ppbandits.jit import Stream
 from ppbandits.problem.inputs import Context
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 
 class Belief:

@@ -15,7 +15,7 @@ _CORE = 3.3  # in standard deviations; beyond it, rounding may make quantiles eq
 
 @dataclass(frozen=True)
 class Dependence:
-    """Evidence that each score is a constant, or a monotone function of one entry of θ.
+    """Shows that each score is a constant, or a monotone function of one entry of θ.
 
     Each of the `probes` takes every entry from a random row of a sorted table of θ. Under it,
     score `j` is what it is under the row `followed[probe, j]`.

@@ -1,7 +1,6 @@
 """The scores' posterior means and quantiles, where they need no draws."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -10,9 +9,7 @@ from ppbandits.core.arrays import Floats
 from ppbandits.information.belief import Belief
 from ppbandits.information.marginals import Dependence
 from ppbandits.jit import Stream
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 
 def _rule(nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -71,12 +71,10 @@ def _uninformed(belief: Belief, size: float) -> Floats:
 
 def arm_probabilities(belief: Belief) -> Floats | None:
     """Return P(A* = arm) for all arms by quadrature, or None unless they are independent."""
-    prob_best = ProbabilityOfBest.of(belief) if belief.problem.solver.width == 1 else None
-    if prob_best is None:
+    p_best = ProbabilityOfBest.of(belief) if belief.problem.solver.width == 1 else None
+    if p_best is None:
         return None
-    return np.bincount(
-        prob_best.entrants, prob_best.win_probabilities(), len(belief.problem.labels)
-    )
+    return np.bincount(p_best.entrants, p_best.win_probabilities(), len(belief.problem.labels))
 
 
 def _series(values: Floats, labels: list[Any], name: str) -> pd.Series:

@@ -48,7 +48,7 @@ def recommend(belief: Belief, draws: int | None = None) -> Recommendation:
 
 
 def _candidates(belief: Belief, draws: int | None) -> Any:
-    """Return the best action for the mean. Unless worth is linear in the scores, add its rivals."""
+    """Return the best action for the mean. Add rivals unless value is linear in the scores."""
     objective, totals, optima, count = belief.problem.objective, np.zeros(1), [], 0
     linear = objective.reward is None and not objective.action_value.cascade
     listed = objective.candidates(belief.context) if objective.score is None else None

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ppbandits.actions.protocol import Choice
 from ppbandits.core.arrays import Floats
@@ -14,9 +13,7 @@ from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, drawn_quantiles, require_draws, well_posed
 from ppbandits.problem.objective import random_argmax
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 
 @dataclass(frozen=True)

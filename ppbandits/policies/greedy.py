@@ -1,7 +1,7 @@
 """Greedy: the oracle on the posterior mean."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from ppbandits.policies.propensity import of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, require_draws
 from ppbandits.problem.objective import random_argmax
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import by_round, of_scores
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.sample_means import SampleMeans
+from ppbandits.problem.problem import Problem
 from ppbandits.problem.realised import shows_scores
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
 
 _COMMIT, _HOEFFDING, _KL = range(3)
 

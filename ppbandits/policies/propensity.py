@@ -23,7 +23,7 @@ _TAIL = 0.005
 _REPLAYS, _SAMPLED_REPLAYS = 1_000, 100
 
 # Plays a round afresh about so many times. Returns the choices, each with how often it came up,
-# and how many independent plays one of them is worth.
+# and each one's weight, in independent plays.
 Replay = Callable[[int], tuple[list[tuple[Choice, int]], float]]
 
 
@@ -45,10 +45,10 @@ def counted(belief: Belief, optima: Optima) -> tuple[list[tuple[Choice, int]], f
 def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) -> list[Estimate]:
     """Replay the round until each choice is well resolved, or about `most` times."""
     keys = [_key(belief, choice) for choice in choices]
-    hits, asked, action_value = Counter[Any](), 0, 1.0
+    hits, asked, weight = Counter[Any](), 0, 1.0
     while asked < most and min(hits[key] for key in keys) < _ENOUGH_HITS:
         count = min(max(asked, most // 4, 500), max(most - asked, 100))
-        played, action_value = replay(count)
+        played, weight = replay(count)
         for choice, times in played:
             hits[_key(belief, choice)] += int(times)
         asked += count
@@ -62,9 +62,7 @@ def by_replay(belief: Belief, choices: list[Choice], replay: Replay, most: int) 
             "agent.component_probabilities() instead"
         )
     # The real choice counts as one more play, so no propensity is 0.
-    return [
-        _share(action_value * (hits[key] + 1), action_value * (total - hits[key])) for key in keys
-    ]
+    return [_share(weight * (hits[key] + 1), weight * (total - hits[key])) for key in keys]
 
 
 def replays(belief: Belief) -> int:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from ppbandits.actions.gate import is_built_in
 from ppbandits.actions.protocol import Choice
@@ -11,9 +11,7 @@ from ppbandits.core.errors import ModelError
 from ppbandits.core.estimate import Estimate
 from ppbandits.information.belief import Belief
 from ppbandits.policies.propensity import by_replay, by_round, replays
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 # The scores that the oracle was given, if any, and the action.
 Pick = tuple[Floats | None, Choice]

@@ -1,7 +1,7 @@
 """Thompson sampling: draw θ, score the components, and solve."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from ppbandits.information.quadrature import ProbabilityOfBest
 from ppbandits.jit import Stream, Struct, kernel, struct
 from ppbandits.policies.propensity import budget, by_replay, counted
 from ppbandits.policies.protocol import Pick, Policy
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 _SLOW_REPLAYS = 4_000
 
@@ -45,7 +43,7 @@ class Thompson(Policy):
                 "a point of a Ball has the propensity 0. Choose without propensity=True; "
                 "agent.optimal_actions() and agent.component_probabilities() describe A*"
             )
-        if (prob_best := ProbabilityOfBest.of(belief)) is None:
+        if (p_best := ProbabilityOfBest.of(belief)) is None:
             most = budget(belief)
             if not belief.exact or not draws_are_quick(belief):
                 most = min(most, _SLOW_REPLAYS)
@@ -53,8 +51,7 @@ class Thompson(Policy):
                 belief, choices, lambda n: counted(belief, Optima.draw(belief, n)), most
             )
         fine, coarse = (
-            np.exp(each.log_probabilities(np.array(choices)))
-            for each in (prob_best, prob_best.coarser())
+            np.exp(each.log_probabilities(np.array(choices))) for each in (p_best, p_best.coarser())
         )
         # The error falls with the square of the step, so a third of the difference is left.
         values, margins = fine * (fine / coarse) ** (1 / 3), np.abs(fine - coarse) + 0.005 * fine

@@ -1,7 +1,7 @@
 """Top-two Thompson sampling (Russo), for finding the best action rather than earning most."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from ppbandits.information.optimal import arm_probabilities
 from ppbandits.policies.protocol import Pick, Policy
 from ppbandits.policies.summaries import affordable, well_posed
 from ppbandits.problem.objective import random_argmax
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 _BATCHES = (4, 28, 480)
 _DOUBLINGS, _HALVINGS = 12, 4

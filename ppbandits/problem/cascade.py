@@ -24,7 +24,7 @@ class PricedCascade(Payoff):
 
     @cached_property
     def mean_is_affine(self) -> bool:
-        return False  # an action's worth multiplies chances
+        return False  # an action's value multiplies chances
 
     def parts(self, thetas: Floats, inputs: Floats) -> tuple[Floats, Floats]:
         """Return the mean scores and the chances of a click, each as `(theta, item)`."""
@@ -33,7 +33,7 @@ class PricedCascade(Payoff):
             raise ModelError(f"the score {self.name!r} is NaN or infinite under a draw of θ")
         return scores, chances
 
-    def require_action_value(self, thetas: Floats, inputs: Floats) -> None:
+    def require_priced_chance(self, thetas: Floats, inputs: Floats) -> None:
         """Refuse a score of θ alone, such as a logit, unless it is the chance times a price."""
         scores, chances = self.parts(thetas, inputs)
         items, likeliest = np.arange(self.size), chances.argmax(axis=0)

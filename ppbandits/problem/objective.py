@@ -1,4 +1,4 @@
-"""From θ to the best action, and to what any action is worth. Worth is always maximised."""
+"""From θ to the best action, and to the value of any action. A value is always maximised."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -8,7 +8,7 @@ import numpy as np
 
 from ppbandits.actions.components import KernelSolver
 from ppbandits.actions.protocol import USUAL, Choice, Solver
-from ppbandits.core.arrays import FLOAT, INT, Floats
+from ppbandits.core.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.core.checks import CELLS_AT_ONCE
 from ppbandits.core.errors import ModelError
 from ppbandits.jit import Stream, Struct, VectorFunction, kernel, pinned, struct
@@ -42,11 +42,11 @@ class ActionValue(Struct):
 
     @kernel
     def table(self, scores: Floats, choices: Any) -> Floats:
-        action_value = np.empty((len(scores), len(choices)))
+        values = np.empty((len(scores), len(choices)))
         for row in range(len(scores)):
             for column in range(len(choices)):
-                action_value[row, column] = self.of(scores[row], choices[column])
-        return action_value
+                values[row, column] = self.of(scores[row], choices[column])
+        return values
 
 
 class Objective:
@@ -74,7 +74,7 @@ class Objective:
         # What must hold in a context before an action is called its best, if anything.
         self.require: Callable[[Context], None] | None = None
         self.choice_type = FLOAT if solver.structure.points else INT
-        # A cascade's worth is a sum after a change of scale, which a ranking does not notice.
+        # A cascade's value is a sum after a change of scale, which a ranking does not notice.
         self.rescales = cascade and reward is None and not solver.structure.ranks
 
     @property
@@ -126,8 +126,24 @@ class Objective:
         if self.score is None:
             return None, self.unpadded(self.best_many(theta[None], stream, context)[0])
         scores = np.empty(self.score.size)
+        if context.constraints.available is None and (at_once := self._at_once) is not None:
+            choice = np.empty(self.solver.width, INT)
+            count = at_once(
+                np.ascontiguousarray(theta, FLOAT), context.inputs, stream, scores, choice
+            )
+            if count >= 0:  # otherwise the steps below name the fault
+                return scores, choice if count == len(choice) else choice[:count]
         self._fill(theta, context.inputs, scores)
         return scores, self.solve(scores, stream, context)
+
+    @cached_property
+    def _at_once(self) -> Callable[..., int] | None:
+        """`score_and_solve`, where nothing has to happen between its two steps."""
+        if self.score is None or self.reward or self.rescales or self.solver.kernel is None:
+            return None
+        parts, numbers = (self.score.mean, self.solver.kernel), np.empty(0)
+        examples = numbers, numbers, Stream.seeded(0), numbers, np.empty(0, INT)
+        return partial(pinned(score_and_solve, *parts, *examples), *parts)
 
     def solve_many(self, scores: Floats, stream: Stream, context: Context) -> Any:
         if self.require is not None:
@@ -152,7 +168,7 @@ class Objective:
         return choices[np.concatenate(winners)]
 
     def values(self, thetas: Floats, choices: Any, context: Context) -> Floats:
-        """Return the mean worth of each choice under each θ, as `(theta, choice)`."""
+        """Return the mean value of each choice under each θ, as `(theta, choice)`."""
         if self.reward is None:
             return self.action_value.table(self.scores(thetas, context), choices)
         if self.priced:
@@ -228,6 +244,26 @@ def first_not_finite(scores: Floats) -> int:
         if not abs(scores[index]) < np.inf:
             return index
     return -1
+
+
+@kernel
+def solve_finite(oracle: Any, scores: Floats, stream: Stream, out: Ints) -> int:
+    """Return the length of the choice written to `out`, or -1 if there is none."""
+    return -1 if first_not_finite(scores) >= 0 else oracle.solve(scores, stream, out)
+
+
+@kernel
+def score_and_solve(
+    function: VectorFunction,
+    oracle: Any,
+    theta: Floats,
+    inputs: Floats,
+    stream: Stream,
+    scores: Floats,
+    out: Ints,
+) -> int:
+    function.into(theta, inputs, scores)
+    return solve_finite(oracle, scores, stream, out)
 
 
 @kernel

@@ -78,7 +78,7 @@ def _try_prices(problem: Problem, priced: PricedCascade, draw: Callable[[], Floa
     if not priced.is_realised:
 
         def require(context: Context) -> None:
-            priced.require_action_value(np.ascontiguousarray(draw()), context.inputs)
+            priced.require_priced_chance(np.ascontiguousarray(draw()), context.inputs)
 
         problem.objective.require = require
 

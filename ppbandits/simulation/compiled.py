@@ -9,11 +9,11 @@ from ppbandits.jit import Stream, Struct, VectorFunction, kernel, struct
 from ppbandits.jit.variates import sample_outcome
 from ppbandits.policies.sample_means import SampleMeans
 from ppbandits.problem.feedback import cascade_length, first_invalid
-from ppbandits.problem.objective import ActionValue, first_not_finite
+from ppbandits.problem.objective import ActionValue, score_and_solve, solve_finite
 from ppbandits.simulation.numeric_environment import (
     ModelEnvironment,
     NumericEnvironment,
-    instant_regret,
+    instantaneous_regret,
 )
 
 
@@ -48,7 +48,7 @@ class CompiledAgent(Struct):
     def choose(self, context: Any, round_: int) -> Ints:
         belief, scores = self.belief, self.scores
         self.rule.fill(belief, round_, self.stream, scores)
-        count = _solve_finite(self.oracle, scores, self.stream, self.chosen)
+        count = solve_finite(self.oracle, scores, self.stream, self.chosen)
         if count < 0:
             raise NeedsPython
         if self.discount != 1:
@@ -67,7 +67,7 @@ class CompiledAgent(Struct):
 
 @struct
 class CompiledEnvironment(Struct):
-    """A model's world with one outcome of a common distribution for each component."""
+    """A true model with one outcome of a common distribution for each component."""
 
     parameters_of: VectorFunction
     scores_of: VectorFunction
@@ -139,8 +139,15 @@ class CompiledEnvironment(Struct):
     def enter(self, inputs: Floats) -> None:
         """Work out all that follows from a context."""
         self.parameters_of.into(self.theta, inputs, self.parameters)
-        self.scores_of.into(self.theta, inputs, self.scores)
-        count = _solve_finite(self.oracle, self.scores, self.ties, self.best_choice)
+        count = score_and_solve(
+            self.scores_of,
+            self.oracle,
+            self.theta,
+            inputs,
+            self.ties,
+            self.scores,
+            self.best_choice,
+        )
         value = self.action_value.of(self.scores, self.best_choice[: max(count, 0)])
         self.best[0] = value if count >= 0 else np.nan
 
@@ -155,7 +162,11 @@ class CompiledEnvironment(Struct):
         reward = self.action_value.of(outcomes, choice) if self.realised else np.nan
         if first_invalid(self.limits, shown[:seen], values) >= 0:
             return seen, reward, np.nan
-        return seen, reward, instant_regret(self.best[0], self.action_value.of(self.scores, choice))
+        return (
+            seen,
+            reward,
+            instantaneous_regret(self.best[0], self.action_value.of(self.scores, choice)),
+        )
 
     @kernel
     def shown(self, choice: Ints) -> Ints:
@@ -185,8 +196,3 @@ def respond_in(
     if len(inputs):
         environment.enter(inputs)
     return environment.respond(choice)
-
-
-@kernel
-def _solve_finite(oracle: Any, scores: Floats, stream: Stream, out: Ints) -> int:
-    return -1 if first_not_finite(scores) >= 0 else oracle.solve(scores, stream, out)

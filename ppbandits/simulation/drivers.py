@@ -86,7 +86,7 @@ class PythonEnvironment:
         regret = environment.regret(choice, context, round_)
         if (wrong := feedback.first_invalid(indices, values)) >= 0:
             complaint = feedback.complaint(indices[wrong], values[wrong])
-            raise DataError(f"the simulated world gave what the model rules out: {complaint}")
+            raise DataError(f"the environment gave what the model rules out: {complaint}")
         return indices, values, reward, regret
 
     def is_best(self, choice: Choice, regret: float) -> bool:

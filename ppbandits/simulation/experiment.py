@@ -88,6 +88,20 @@ class Experiment:
             for name, values in self.contexts.items()
         }
 
+    @property
+    def plain_settings(self) -> dict[str, Any]:
+        """The arguments that kept runs of every format hold as they are."""
+        return {
+            "horizon": self.horizon,
+            "engine": self.engine,
+            "discount": self.discount,
+            "batch": self.batch,
+            "measures": list(self.measures),
+            "checkpoints": list(self.checkpoints),
+            "seed": self.seed,
+            "resolution": self.problem.solver.structure.resolution,
+        }
+
     @cached_property
     def recorded(self) -> Ints:
         """The numbers of finished rounds after which regret is kept."""
@@ -115,7 +129,7 @@ class Experiment:
     def rounds_of(self, run: int) -> Iterator[tuple[Any, Any]]:
         """Yield the rounds that a run meets, without playing it."""
         rng = self.generator(0, run)
-        Stream.spawn(rng, 4)  # the world's two streams and the agent's two are seeded first
+        Stream.spawn(rng, 4)  # the environment's two streams and the agent's two are seeded first
         return self.rounds(rng)
 
 

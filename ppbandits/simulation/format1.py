@@ -73,18 +73,10 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         else experiment.horizon
     )
     rounds = list(itertools.islice(experiment.rounds(experiment.generator(1)), count))
-    return {
-        "horizon": experiment.horizon,
+    return experiment.plain_settings | {
         "policies": {
             name: policies.to_text(policy) for name, policy in experiment.policies.items()
         },
-        "engine": experiment.engine,
-        "discount": experiment.discount,
-        "batch": experiment.batch,
-        "measures": list(experiment.measures),
-        "checkpoints": list(experiment.checkpoints),
-        "seed": experiment.seed,
-        "resolution": experiment.problem.solver.structure.resolution,
         "truth": _digest(
             [truth.theta, truth.fixed] if isinstance(truth, ModelTruth) else truth.outcomes
         ),

@@ -47,7 +47,7 @@ def differences(experiment: Experiment, stored: Mapping[str, Any]) -> list[str]:
 
 
 def brief(experiment: Experiment) -> dict[str, str]:
-    """Return what a result keeps, so that `replay` knows a world that plays out alike by chance."""
+    """Return what a result keeps, so that `replay` knows a truth that plays out alike by chance."""
     found = {role: fingerprint.brief(problem) for role, problem in problems(experiment).items()}
     table = {name: rows[: experiment.horizon] for name, rows in experiment.context_table.items()}
     return found | {"true values": _true_values(experiment), "contexts": _of_values(table)}
@@ -125,19 +125,11 @@ def _code(experiment: Experiment) -> dict[str, Any]:
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
     reals = problems(experiment).values()
-    return {
-        "horizon": experiment.horizon,
+    return experiment.plain_settings | {
         "policies": {
             name: policies.to_text(policy) if is_built_in(policy) else None
             for name, policy in experiment.policies.items()
         },
-        "engine": experiment.engine,
-        "discount": experiment.discount,
-        "batch": experiment.batch,
-        "measures": list(experiment.measures),
-        "checkpoints": list(experiment.checkpoints),
-        "seed": experiment.seed,
-        "resolution": experiment.problem.solver.structure.resolution,
         "truth": [len(reals), _true_values(experiment)],
         "realised reward": [problem.objective.payoff.is_realised for problem in reals],
         "oracle or feedback function": list(map(functions.answers, reals)),

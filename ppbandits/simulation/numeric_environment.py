@@ -1,4 +1,4 @@
-"""One run's real world, on numbers: it draws outcomes and knows what each action is worth."""
+"""One run's environment, on numbers: it draws outcomes and knows each action's value."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -21,9 +21,9 @@ _MAX_HINDSIGHT = 5_000_000
 
 
 @kernel
-def instant_regret(best: float, action_value: float) -> float:
+def instantaneous_regret(best: float, value: float) -> float:
     """Return a round's regret, with its sign. A gap as small as tie-breaking noise is none."""
-    gap = best - action_value
+    gap = best - value
     return 0.0 if abs(gap) <= 1e-9 * abs(best) else gap
 
 
@@ -70,10 +70,10 @@ class NumericEnvironment(ABC):
         return objective.reward_sign * float(values[looked_at].sum())
 
     def _against_best(
-        self, best: float, action_value: float, choice: Choice, scores: Floats | None
+        self, best: float, value: float, choice: Choice, scores: Floats | None
     ) -> float:
         """Return the regret, where `best` is what the oracle says that no action can beat."""
-        regret = instant_regret(best, action_value)
+        regret = instantaneous_regret(best, value)
         if not regret < 0:
             return regret
         objective, solver = self.real.objective, self.real.solver
@@ -152,13 +152,13 @@ class ModelEnvironment(NumericEnvironment):
         return self._parameters[1]
 
     def optimum(self, context: Context) -> tuple[Floats | None, float]:
-        """Return the true scores, and the worth of the best action."""
+        """Return the true scores, and the value of the best action."""
         if self._known[0] is not context:
             scores, best = self.real.objective.best(self.theta, self.ties, context)
-            self._known = context, scores, self._action_value(scores, best, context)
+            self._known = context, scores, self._value(scores, best, context)
         return self._known[1:]
 
-    def _action_value(self, scores: Any, choice: Choice, context: Context) -> float:
+    def _value(self, scores: Any, choice: Choice, context: Context) -> float:
         objective = self.real.objective
         if objective.reward is None:
             return objective.value_of(scores, choice)
@@ -167,7 +167,7 @@ class ModelEnvironment(NumericEnvironment):
     def regret(self, choice: Choice, context: Context, round_: int) -> float:
         scores, best = self.optimum(context)
         choice = self._as_real(choice)
-        return self._against_best(best, self._action_value(scores, choice, context), choice, scores)
+        return self._against_best(best, self._value(scores, choice, context), choice, scores)
 
     def describe(self) -> dict[str, Any]:
         spec = self.real.spec
@@ -208,16 +208,16 @@ class TableEnvironment(NumericEnvironment):
         )
         # One row may favour any action, but over the rows that it was found for none beats `best`.
         self._against_best(value_of(best), value_of(choice), choice, row)
-        action_value, own = (
+        highest, own = (
             self._realised(self._theta, row, action, context) for action in (best, choice)
         )
-        return instant_regret(action_value, own)
+        return instantaneous_regret(highest, own)
 
     def is_best(self, choice: Choice, context: Context, regret: float) -> bool:
         if context is not self.problem.inputs.blank:
             return regret <= 0
         best, value_of = self._whole_table
-        return instant_regret(value_of(best), value_of(choice)) <= 0
+        return instantaneous_regret(value_of(best), value_of(choice)) <= 0
 
     @cached_property
     def _whole_table(self) -> tuple[Choice, Callable[[Choice], float]]:

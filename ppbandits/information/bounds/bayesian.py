@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from ppbandits.information.bounds.assumptions import Facts
 from ppbandits.information.optima import log_count, own_values, rounded
 from ppbandits.information.uncertainty.entropy import entropy
 from ppbandits.jit import Stream
-
-if TYPE_CHECKING:
-    from ppbandits.problem.problem import Problem
+from ppbandits.problem.problem import Problem
 
 _SETTING = "Thompson sampling, θ drawn from the prior, immediate feedback, no discount"
 

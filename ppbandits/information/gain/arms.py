@@ -31,31 +31,31 @@ def regret_and_gain(belief: Belief) -> tuple[Estimate | None, Estimate | None]:
     plain = feedback.kind == "semi" and feedback.is_plain and problem.objective.reward is None
     if not plain or problem.solver.width > 1 or problem.inputs.reads_action:
         return None, None
-    prob_best = ProbabilityOfBest.of(belief, _NODES)
-    if prob_best is None or len(prob_best.entrants) > _MOST_ARMS:
+    p_best = ProbabilityOfBest.of(belief, _NODES)
+    if p_best is None or len(p_best.entrants) > _MOST_ARMS:
         return None, None
-    chances = prob_best.win_probabilities()
+    chances = p_best.win_probabilities()
     if chances.max() > 1 - _SETTLED:
         # Too little doubt is left to integrate, so only upper ends are known.
         rivals = len(chances) - 1
         doubt = _SETTLED if rivals else 0.0
         nats = special.entr([doubt, 1 - doubt]).sum() + doubt * np.log(max(rivals, 1))
-        loss = 2 * doubt * np.ptp(prob_best.knots)  # the draw may be wrong, or the favourite
+        loss = 2 * doubt * np.ptp(p_best.knots)  # the draw may be wrong, or the favourite
         return Estimate(0.0, 0.0, float(loss)), Estimate(0.0, 0.0, float(nats))
     played = np.flatnonzero(chances > _SETTLED * 1e-3)
-    found = _channels(belief, prob_best, played)
+    found = _channels(belief, p_best, played)
     channels = found or [_Channel(np.ones((len(_NODES), 1)), None)] * len(played)
-    fine = _integrate(prob_best, played, channels, 1)
-    coarse = _integrate(prob_best.coarser(), played, channels, 2)
+    fine = _integrate(p_best, played, channels, 1)
+    coarse = _integrate(p_best.coarser(), played, channels, 2)
     values = fine + (fine - coarse) / 3
     margins = np.abs(fine - coarse) + 0.003 * fine
     regret = Estimate.around(values[0], margins[0])
     return regret, Estimate.around(values[1], margins[1] + REACH * fine[2]) if found else None
 
 
-def _channels(belief: Belief, prob_best: ProbabilityOfBest, played: Ints) -> list[_Channel] | None:
-    problem, table = belief.problem, prob_best.scores
-    arms = prob_best.entrants[played]
+def _channels(belief: Belief, p_best: ProbabilityOfBest, played: Ints) -> list[_Channel] | None:
+    problem, table = belief.problem, p_best.scores
+    arms = p_best.entrants[played]
     values, weights = _outcomes(belief, arms)
     indices, count = arms.repeat(values.shape[1]), values.size
     inputs = np.tile(belief.context.inputs, (count, 1))
@@ -98,16 +98,16 @@ def _outcomes(belief: Belief, arms: Ints) -> tuple[Floats, Floats | None]:
 
 
 def _integrate(
-    prob_best: ProbabilityOfBest, played: Ints, channels: list[_Channel], step: int
+    p_best: ProbabilityOfBest, played: Ints, channels: list[_Channel], step: int
 ) -> Floats:
     """Return the regret, the gain, and the gain's standard error."""
-    wins, grid = prob_best.win_masses()[played], prob_best.grid
+    wins, grid = p_best.win_masses()[played], p_best.grid
     chances = wins.sum(axis=1)
     means, gains, variances = np.empty((len(played), len(played))), [], []
     for place, (arm, channel) in enumerate(zip(played, channels, strict=True)):
-        knots = prob_best.knots[arm]
+        knots = p_best.knots[arm]
         columns = np.column_stack([knots, channel.likelihoods[::step]])
-        below, within = _cell_means(knots, prob_best.nodes, columns, grid)
+        below, within = _cell_means(knots, p_best.nodes, columns, grid)
         # Where another arm wins at t, all that is known of this one is that it lies below t.
         joint = wins @ below
         joint[place] = wins[place] @ within

@@ -19,14 +19,12 @@ def entropy(belief: Belief, draws: int | None = None) -> Estimate:
     `draws` is how many posterior draws to use. Independent arms need none.
     """
     require_draws(belief, draws)
-    prob_best, ceiling = ProbabilityOfBest.of(belief), log_count(belief)
-    if prob_best is None:
+    p_best, ceiling = ProbabilityOfBest.of(belief), log_count(belief)
+    if p_best is None:
         return entropy_of_optima(belief, Optima.draw(belief, draws))
-    if prob_best.width > 1:
-        return _of_sets(prob_best, Optima.draw(belief, draws or _DRAWS_FOR_SETS), ceiling)
-    fine, coarse = (
-        special.entr(c.win_probabilities()).sum() for c in (prob_best, prob_best.coarser())
-    )
+    if p_best.width > 1:
+        return _of_sets(p_best, Optima.draw(belief, draws or _DRAWS_FOR_SETS), ceiling)
+    fine, coarse = (special.entr(c.win_probabilities()).sum() for c in (p_best, p_best.coarser()))
     # The error falls with the square of the step, so a third of the difference is left.
     return Estimate.around(fine + (fine - coarse) / 3, abs(fine - coarse) + 1e-3, ceiling)
 
@@ -41,9 +39,9 @@ def entropy_of_optima(belief: Belief, optima: Optima) -> Estimate:
     return entropy_of_draws(optima, lengths, ceiling)
 
 
-def _of_sets(prob_best: ProbabilityOfBest, optima: Optima, ceiling: float) -> Estimate:
+def _of_sets(p_best: ProbabilityOfBest, optima: Optima, ceiling: float) -> Estimate:
     """Sum -p log p over the optima that were drawn, each divided by its chance of being drawn."""
-    surprise = -prob_best.log_probabilities(optima.distinct).clip(max=-1e-12)
+    surprise = -p_best.log_probabilities(optima.distinct).clip(max=-1e-12)
     chance = np.exp(-surprise.clip(max=200))
     missed = len(optima) * np.log1p(-chance)
     weights = chance / -np.expm1(missed)
