@@ -83,7 +83,7 @@ class FoldedRows(NamedTuple):
     @property
     def is_stale(self) -> bool:
         if self.fit is None:
-            return self.live.size >= FEW_ROWS and self.weight >= self.due
+            return self.size >= FEW_ROWS and self.weight >= self.due
         # Forgetting widens the posterior beyond where the sites were measured.
         return self.drifted or self.weight >= self.due or self.age < 1 / (1 + GROWTH) ** 2
 
@@ -94,15 +94,14 @@ class FoldedRows(NamedTuple):
         return concatenate([*self.folded.read(), self.live, self.new])
 
     def plus(self, rows: LinearRows, *, tidy: bool = True) -> FoldedRows:
-        new = concatenate([self.new, rows])
-        after = self._replace(
-            live=self.live.widened(new.ends), new=new, weight=self.weight + rows.weights.sum()
-        )
-        if self.fit is not None and not after.is_stale:
-            gains, fit = self.gains.copy(), self.fit
-            drift = _add_gains(self.term.function, *rows, fit.draws, fit.errors, gains)
-            after = after._replace(gains=gains, drifted=not drift < 1)
-        return after._tidied() if tidy and new.size >= FEW_ROWS // 2 else after
+        new, fit, gains, drifted = concatenate([self.new, rows]), self.fit, self.gains, self.drifted
+        weight = self.weight + sum(rows.weights.tolist())
+        if fit is not None and not drifted and weight < self.due:
+            gains = gains.copy()
+            drifted = not _add_gains(self.term.function, *rows, fit.draws, fit.errors, gains) < 1
+        live = self.live.widened(new.ends)
+        after = self._replace(live=live, new=new, weight=weight, gains=gains, drifted=drifted)
+        return after._tidied() if tidy and new.size >= FEW_ROWS else after
 
     def scaled(self, factor: float) -> FoldedRows:
         live, new = self.live.scaled(factor), self.new.scaled(factor)
@@ -170,7 +169,7 @@ class FoldedRows(NamedTuple):
                     folded=Archive().plus(folded),
                     fit=Fit.of(draws, folding.thresholds, folding.errors, quadratic),
                     gains=np.zeros((term.indices + 1, len(draws))),
-                    due=max(GROWTH * rows.weights.sum(), FEW_ROWS * np.median(rows.weights)),
+                    due=max(GROWTH * rows.weights.sum(), 2 * FEW_ROWS * np.median(rows.weights)),
                 )
             sites = sites._replace(risks=np.where(_are_concave(sites), sites.risks, np.inf))
         return self
@@ -281,20 +280,37 @@ def _add_gains(
     the posterior by.
     """
     rows, total = np.arange(len(numbers)), len(gains) - 1
-    constants = constants_of(ends, numbers, rows)
-    for draw in range(len(draws)):
-        found = call_address(
-            function, (predict(ends, numbers, places, rows, draws[draw]), constants)
-        )
-        for row in rows:
-            gains[places[row, -1], draw] += numbers[row, -1] * found[row]
-            gains[total, draw] += numbers[row, -1] * found[row]
+    each = max(1, _CHUNK // max(len(rows), 1))  # draws in one call, which has a fixed cost
+    for first in range(0, len(draws), each):
+        found = _log_likelihoods(function, ends, numbers, places, draws[first : first + each])
+        for draw in range(min(each, len(draws) - first)):
+            for row in rows:
+                gain = numbers[row, -1] * found[draw * len(rows) + row]
+                gains[places[row, -1], first + draw] += gain
+                gains[total, first + draw] += gain
     drift = _variance(gains[total]) / drift_limit(errors.max(), draws.shape[1])
     for row in rows:
         index = places[row, -1]
         own = _variance(gains[index]) / drift_limit(errors[index], ends[-1])
         drift = drift if drift > own else own
     return drift
+
+
+@kernel
+def _log_likelihoods(
+    function: int, ends: Ints, numbers: Floats, places: Ints, draws: Floats
+) -> Floats:
+    """Return each row's under the first draw, then under the second, and so on."""
+    rows, count, size = np.arange(len(numbers)), len(ends) - 1, len(numbers)
+    repeated = np.empty(len(draws) * size, dtype=np.int64)
+    predictors = np.empty(count * len(repeated))
+    for draw in range(len(draws)):
+        own = predict(ends, numbers, places, rows, draws[draw])
+        for row in range(size):
+            repeated[draw * size + row] = row
+            for column in range(count):
+                predictors[column * len(repeated) + draw * size + row] = own[column * size + row]
+    return call_address(function, (predictors, constants_of(ends, numbers, repeated)))
 
 
 @kernel

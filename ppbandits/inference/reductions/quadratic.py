@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ppbandits.core.arrays import Floats, Ints
@@ -13,6 +13,8 @@ from ppbandits.inference.reductions.sites import Sites
 from ppbandits.jit import kernel
 
 _MAX_DENSE = 2_000  # features whose joint curvature can be factorised in a fraction of a second
+_BATCH = 256  # features that are factorised together, though they may be independent
+_ROUNDING = 1e-9  # how far a sum of many curvatures may fall below 0, as a share of its size
 
 
 class Quadratic(NamedTuple):
@@ -57,25 +59,29 @@ class Quadratic(NamedTuple):
 
     def is_concave(self) -> bool:
         """Whether it has no direction in which it rises for ever, as far as that can be told."""
+        if len(self.centre) <= _BATCH:
+            return _is_semidefinite(self.curvature.toarray())
         _, labels = connected_components(self.curvature, directed=False)
         order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
         if sizes.max() > _MAX_DENSE:
             return False
-        floor = 1e-9 * np.abs(self.curvature.diagonal()) + 1e-300
-        padded = (self.curvature + sparse.diags_array(floor))[order][:, order]
+        matrix = self.curvature[order][:, order]
         bounds = np.unique(np.append(0, sizes.cumsum()))
-        bounds = np.append(bounds[np.unique(bounds // 256, return_index=True)[1]], len(order))
-        try:
-            for start, stop in pairwise(bounds):
-                linalg.cholesky(padded[start:stop, start:stop].toarray())
-        except linalg.LinAlgError:
-            return False
-        return True
+        bounds = np.append(bounds[np.unique(bounds // _BATCH, return_index=True)[1]], len(order))
+        return all(_is_semidefinite(matrix[a:b, a:b].toarray()) for a, b in pairwise(bounds))
 
     def packed(self) -> tuple[list[Floats], list[Ints]]:
         matrix = self.curvature
         floats = [self.levels, self.centre, self.slope, matrix.data]
         return floats, [self.owners, matrix.indptr, matrix.indices]
+
+
+def _is_semidefinite(matrix: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrix + np.diag(_ROUNDING * np.abs(matrix.diagonal()) + 1e-300))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 @kernel

@@ -41,6 +41,8 @@ _LONGEST_FLIGHT = 2.5  # a duration may carry particles this much farther than t
 _NUDGE = 1e-4  # in whitened units, for a finite difference
 # After draws, one update of the step sizes stands for this many of `adapt_step_sizes`.
 _REVIEW_UPDATES = 10
+_OUTGROWN = 0.8  # a width that has shrunk to this share has half as much precision again
+_FOLLOWED_RANK = 32  # a review's draws can fit no more directions
 
 
 def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) -> bool:
@@ -103,6 +105,23 @@ def review(sampler: Sampler, trace: Trace) -> bool:
     tuning.step_sizes[:] = np.minimum(tuning.step_sizes * changes, longest)
     sampler.tuning = tuning._replace(transitions=mixing.needed)
     return True
+
+
+def is_outgrown(sampler: Sampler) -> bool:
+    """Whether the data have changed enough since the metric was fitted for `follow` to pay."""
+    rank, rescaling = len(sampler.tuning.metric.directions), sampler.rescaling
+    changed = rescaling.min() < _OUTGROWN or rescaling.max() > 1 / _OUTGROWN
+    return bool(changed and rank <= _FOLLOWED_RANK)
+
+
+def follow(sampler: Sampler, trace: Trace, rescaling: Floats) -> None:
+    """Fit the tuning to the trace of some draws, which spares a warm-up its moves.
+
+    `rescaling` is what the posterior has narrowed by since the middle of that trace.
+    """
+    _fit(sampler, trace.positions, trace.gradients)
+    sampler.rescaling[:] = rescaling
+    sampler.refresh()
 
 
 def durations(sampler: Sampler, fitted: Metric, widths: Floats) -> Floats:

@@ -29,9 +29,8 @@ _LARGE_SHIFT, _SURPRISE = 32.0, 16.0
 # They are also warmed up once a width has shrunk to this share, or the rows' weight has.
 _OUTDATED = 0.25
 _SEARCH_GROWTH = 1.25  # modes are sought whenever the rows have grown by this factor
-_REFIT_DRAWS = 32
 _RECENT_INPUTS = 8
-_COUNTERS = ("turn", "traced", "acceptance", "verified", "faded", "rows", "next_search")
+_SAVED = ("turn", "traced", "halfway", "acceptance", "verified", "faded", "rows", "next_search")
 
 
 class SampledEngine(Engine):
@@ -40,6 +39,7 @@ class SampledEngine(Engine):
     lags: Lags
     trace: Trace  # of the draws since the last review
     traced: int
+    halfway: Floats  # the sampler's rescaling in the middle of the trace
     verified: bool  # whether the tuning was checked on the present data
     acceptance: float  # a running mean
     faded: float  # the product of the discounts since the last warm-up
@@ -87,6 +87,8 @@ class SampledEngine(Engine):
                 theta,
             )  # fmt: skip
             self.turn, self.traced = self.turn + 1, self.traced + 1
+            if self.traced == _REVIEW_DRAWS // 2:
+                self.halfway = sampler.rescaling.copy()
             self.acceptance += _ACCEPTANCE_WEIGHT * (acceptance - self.acceptance)
             if not implausible and self.acceptance > _ACCEPTANCE_ALARM:
                 return
@@ -95,11 +97,16 @@ class SampledEngine(Engine):
         raise failure(sampler, "its tuning does not last for a single draw")
 
     def _review(self) -> None:
+        sampler, refitted = self.sampler, False
         if not self.verified:
             with self._all_or_nothing():
-                if not adaptation.review(self.sampler, self.trace):
+                if not adaptation.review(sampler, self.trace):
                     self._rejuvenate()
+                elif refitted := adaptation.is_outgrown(sampler):
+                    adaptation.follow(sampler, self.trace, sampler.rescaling / self.halfway)
+                    self.faded = 1.0
         self._begin_trace()
+        self.verified = not refitted
 
     def look(self, count: int, stream: Stream) -> Draws:
         twin = self.sampler.clone(stream)
@@ -198,17 +205,14 @@ class SampledEngine(Engine):
 
     def _compress(self) -> None:
         sampler = self.sampler
-        if not (sampler.table.is_untidy or sampler.table.is_stale):
+        if not sampler.table.is_stale:
             return
         with self._all_or_nothing():
-            if sampler.table.is_untidy:
-                spaced = sampler.particles.positions[:: max(1, sampler.count // _REFIT_DRAWS)]
-                sampler.table = sampler.table.tidied(sampler.thetas(spaced))
             while sampler.table.is_stale:
                 if sampler.work.is_over_budget(sampler.table):
                     raise failure(sampler, "the sampler used up its budget of work")
                 self._catch_up(sampler)
-                thetas, _, _ = looks.draw_from_all(sampler, _REFIT_DRAWS)
+                thetas = looks.reference_draws(sampler)
                 sampler.table, was_right = sampler.table.refitted(thetas)
                 if not was_right:
                     self._rejuvenate(converged=False)
@@ -229,7 +233,7 @@ class SampledEngine(Engine):
     def _begin_trace(self) -> None:
         # Draws only append to a trace, so a checkpoint need not copy it.
         self.trace = Trace.empty(_REVIEW_DRAWS, self.sampler.settings.density.starts)
-        self.traced, self.verified = 0, True
+        self.traced, self.verified, self.halfway = 0, True, self.sampler.rescaling.copy()
 
     def checkpoint(self) -> Callable[[], None]:
         sampler = self.sampler
@@ -250,7 +254,7 @@ class SampledEngine(Engine):
             **self.sampler.state(),
             **self.lags._asdict(),
             **{f"trace_{name}": column for name, column in trace.items()},
-            **{name: getattr(self, name) for name in _COUNTERS},
+            **{name: getattr(self, name) for name in _SAVED},
         }
         return {name: np.array(value) for name, value in values.items()}
 
@@ -259,7 +263,7 @@ class SampledEngine(Engine):
         values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
         self.sampler.restore(values)
         self._begin_trace()
-        vars(self).update({name: values[name] for name in _COUNTERS})
+        vars(self).update({name: values[name] for name in _SAVED})
         self.lags = Lags._make(values[name] for name in Lags._fields)
         for name, column in self.trace.head(self.traced)._asdict().items():
             column[:] = values[f"trace_{name}"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppbandits.core.arrays import Bools, Floats
 from ppbandits.inference.protocol import CHAINS, Draws
+from ppbandits.inference.reductions.sites import REFERENCE_DRAWS
 from ppbandits.inference.sampling import adaptation, metric, smc, weights
 from ppbandits.inference.sampling.diagnostics import failure, measure
 from ppbandits.inference.sampling.sampler import Sampler, interleaved
@@ -22,7 +23,7 @@ def look(sampler: Sampler, count: int) -> Draws:
     for _ in range(_TRIES):
         if sampler.tuning.on_scores:
             _lengthen_for_theta(sampler)
-        thetas, divergent, sound = draw_from_all(sampler, count)
+        thetas, divergent, sound = _draw_from_all(sampler, count)
         if sound:
             shape = CHAINS, count // CHAINS
             return Draws(thetas.reshape(*shape, -1), divergent.reshape(shape), independent=False)
@@ -30,7 +31,14 @@ def look(sampler: Sampler, count: int) -> Draws:
     raise failure(sampler, "its draws fail the test of mixing again and again")
 
 
-def draw_from_all(sampler: Sampler, count: int) -> tuple[Floats, Bools, bool]:
+def reference_draws(sampler: Sampler) -> Floats:
+    """Return the few draws of θ at which the rows are compressed."""
+    log_weights, rng = sampler.particles.log_weights, sampler.stream.generator
+    rows = weights.resample(log_weights, REFERENCE_DRAWS, rng)
+    return sampler.run(rows, sampler.tuning.transitions + 1, thetas=True).thetas
+
+
+def _draw_from_all(sampler: Sampler, count: int) -> tuple[Floats, Bools, bool]:
     """Return θ, where moves diverged, and whether they passed the diagnostics.
 
     Draws from one ancestor end up side by side, where R-hat can see their dependence.

@@ -9,10 +9,11 @@ from ppbandits.core.arrays import Floats, Ints
 from ppbandits.core.rows import Rows
 from ppbandits.inference.reductions.folded import FoldedRows
 from ppbandits.inference.reductions.pooled import PooledRows
-from ppbandits.inference.reductions.summarised import add_summaries, summarised
+from ppbandits.inference.reductions.summarised import add_summaries, discounted, summarised
 from ppbandits.model.density.factors import pack
 from ppbandits.model.density.posterior import Density
 from ppbandits.model.density.predictors import LinearTerm
+from ppbandits.model.density.sufficient_statistics import STATISTICS
 
 _FIRST_PIECE = 256
 _NO_INTS: Ints = np.empty(0, dtype=np.int64)
@@ -37,7 +38,8 @@ class Table(NamedTuple):
             FoldedRows.empty(term) if isinstance(term, LinearTerm) else PooledRows.empty(term)
             for term in density.listed
         )
-        return cls.of(density, np.append(prior_terms, np.zeros(3 * len(density.kinds))), parts)
+        statistics = np.append(prior_terms, np.zeros(STATISTICS * len(density.kinds)))
+        return cls.of(density, statistics, parts)
 
     @classmethod
     def from_rows(cls, density: Density, rows: Rows) -> Table:
@@ -50,15 +52,13 @@ class Table(NamedTuple):
         self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> Table:
         """Add one row, of which the first `known` entries were added before."""
-        fresh = (indices[known:], values[known:]) if known else (indices, values)
-        statistics = summarised(self.density, self.statistics, *fresh, np.array([weight]))
-        if not self.parts:
-            return Table(self.density, statistics, (), statistics, _NO_INTS)
+        density, statistics = self.density, self.statistics
+        if len(self.parts) < len(density.spec.outcomes.names):
+            fresh = (indices[known:], values[known:]) if known else (indices, values)
+            statistics = summarised(density, statistics, *fresh, np.array([weight]))
         row = indices, values, inputs, weight, known
-        parts = tuple(
-            part.plus(part.read(part.term.term.factors_of_row(*row))) for part in self.parts
-        )
-        return Table.of(self.density, statistics, parts)
+        parts = [part.plus(part.read(part.term.term.factors_of_row(*row))) for part in self.parts]
+        return Table.of(density, statistics, tuple(parts))
 
     def joined(self, other: Table, power: float = 1.0) -> Table:
         """Add `other`, with its weights multiplied by `power`."""
@@ -72,8 +72,7 @@ class Table(NamedTuple):
         return Table.of(self.density, statistics, parts)
 
     def discounted(self, factor: float) -> Table:
-        statistics = self.statistics.copy()
-        statistics[1 : 1 + len(self.density.kinds)] *= factor
+        statistics = discounted(self.statistics, factor)
         return Table.of(self.density, statistics, tuple(part.scaled(factor) for part in self.parts))
 
     def pieces(self, rng: np.random.Generator) -> Iterator[Table]:
@@ -105,13 +104,6 @@ class Table(NamedTuple):
     def size(self) -> int:
         """How many rows an evaluation reads."""
         return sum(part.size for part in self.parts)
-
-    @property
-    def is_untidy(self) -> bool:
-        return False
-
-    def tidied(self, thetas: Floats) -> Table:
-        return self
 
     @property
     def is_stale(self) -> bool:

@@ -8,7 +8,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot, Max, Min, Sum
 
 from ppbandits.model.analysis.scales import is_nonnegative
-from ppbandits.model.distributions import record_of
+from ppbandits.model.distributions import behind_hurdle, record_of
 from ppbandits.model.distributions.record import Unimodal
 from ppbandits.model.functions import Variable
 from ppbandits.model.spec import ModelSpec
@@ -35,22 +35,23 @@ def roughness(spec: ModelSpec, trusted: Collection[Variable] = ()) -> str | None
             return f"the discrete variable {variable.name!r}"
     members = [*spec.theta.variables, *spec.outcomes.variables, *spec.prior_terms]
     for variable in members:
-        unimodal, is_prior = record_of(variable).unimodal, variable in spec.theta.variables
+        chance, own = behind_hurdle(variable) or (None, variable)
+        unimodal, is_prior = record_of(own).unimodal, variable in spec.theta.variables
         plain = unimodal is Unimodal.ALWAYS or (is_prior and unimodal is Unimodal.AS_PRIOR)
         if not plain and variable not in trusted:
             return f"the distribution of {variable.name!r}"
-        if _folds(spec, variable):
+        if _folds(spec, [*own.owner.inputs, *([] if chance is None else [chance])]):
             return f"the formula for the parameters of {variable.name!r}"
     return None
 
 
-def _folds(spec: ModelSpec, variable: Variable) -> bool:
-    """Whether distant values of θ could give `variable` the same distribution."""
+def _folds(spec: ModelSpec, parameters: list[Variable]) -> bool:
+    """Whether distant values of θ could give the same `parameters`."""
     varying = set(spec.theta.variables)
     signed = {parent for parent in varying if spec.model.rvs_to_transforms[parent] is None}
     # Bounded or shifted values change their sign too. Kernels and their roots are full of them.
     shifted = {parent for parent in varying if not is_nonnegative(spec, parent)}
-    for node in toposort(variable.owner.inputs, blockers=spec.model.basic_RVs):
+    for node in toposort(parameters, blockers=spec.model.basic_RVs):
         if varying.isdisjoint(node.inputs):
             continue
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op

@@ -69,6 +69,10 @@ def pack(statistics: Floats, tables: Sequence[Packed]) -> tuple[Floats, Ints]:
 
     The integers begin with where each table's floats and integers do.
     """
+    if len(tables) == 1:
+        ((own_floats, own_ints),) = tables
+        header = len(statistics), 2
+        return np.concatenate([statistics, *own_floats]), np.concatenate([header, *own_ints])
     floats, starts = [statistics], []
     ints: list[Any] = []
     at_float, at_int = len(statistics), 2 * len(tables)

@@ -17,11 +17,13 @@ from ppbandits.model.density.logp import given, guard_zeros, localise, log_densi
 from ppbandits.model.density.predictors import LinearTerm, NotLinear, Predictors
 from ppbandits.model.density.reparameterisation import reparams, values_of
 from ppbandits.model.density.sufficient_statistics import (
+    STATISTICS,
     largest_count,
     summary_logp,
     summary_of,
 )
 from ppbandits.model.density.terms import Term
+from ppbandits.model.distributions import behind_hurdle
 from ppbandits.model.distributions.record import LISTED
 from ppbandits.model.forward import Sampler
 from ppbandits.model.functions import Variable, compile_address, flatten, interpret
@@ -33,7 +35,7 @@ class Density:
 
     The function at `address` takes a point, the centring (all shares, then all log units), and
     the two arrays of `factors.pack`. They start with the weight of the prior terms, then the
-    entries' three summary statistics. It returns, end to end: each block's log density; the part of
+    entries' summary statistics. It returns, end to end: each block's log density; the part of
     that which comes from the rows; the gradient; θ; and a tail, in which `loc_scale_places` finds
     the location and then the log scale of each coordinate in `centred`.
 
@@ -41,8 +43,8 @@ class Density:
     ----------
     starts
         Block `b` has the coordinates from `starts[b]` to `starts[b + 1]`, discrete ones first.
-    kinds, limits
-        How each entry is summarised, and its largest count.
+    kinds, limits, hurdles
+        How each entry is summarised, its largest count, and whether its zeros are kept apart.
     listed
         The outcomes that have no summary, in the order of their tables.
     smooth
@@ -123,8 +125,10 @@ class Density:
     def _find_summaries(self) -> None:
         self.kinds = np.full(self.spec.outcomes.size, LISTED)
         self.limits = np.full(self.spec.outcomes.size, np.inf)
+        self.hurdles = np.zeros(self.spec.outcomes.size, dtype=bool)
         for term in self._terms:
             if summary := summary_of(term):
+                self.hurdles[term.place] = behind_hurdle(term.distribution) is not None
                 self.kinds[term.place] = summary.kind
                 self.limits[term.place] = np.ravel(interpret([], largest_count(term))())
 
@@ -144,7 +148,7 @@ class Density:
         for term in self._terms:
             blocks = self._blocks[term.logp]
             if summary := summary_of(term):
-                firsts = 1 + term.place.start + self.spec.outcomes.size * np.arange(3)
+                firsts = 1 + term.place.start + self.spec.outcomes.size * np.arange(STATISTICS)
                 parts = [floats[first : first + len(blocks)] for first in firsts.tolist()]
                 factors.append((summary_logp(term, summary, parts), blocks))
                 continue

@@ -17,6 +17,14 @@ def record_of(draw: Variable) -> Distribution:
     return RECORDS.get(type(draw.owner.op), _UNKNOWN)
 
 
+def behind_hurdle(variable: Variable) -> tuple[Variable, Variable] | None:
+    """Return a hurdle's chance of a value other than 0, and the distribution of such a value."""
+    if distribution_name(variable) != "Hurdle":
+        return None
+    _, shares, _, distribution = variable.owner.inputs
+    return shares[..., 1], distribution
+
+
 def follows(draw: Variable, name: str) -> bool:
     """Whether `draw` has PyMC's own distribution of this name, which must have a record."""
     return type(draw.owner.op) in RECORDS and distribution_name(draw) == name
