@@ -25,15 +25,17 @@ from ppbandits.inference.reductions.sites import (
     Sites,
     choose_folding,
     drift_limit,
+    load_site_kernels,
     sites_for,
 )
-from ppbandits.jit import address_of, call_address, kernel
+from ppbandits.jit import address_of, call_address, kernel, pinned
 from ppbandits.jit.vectors import multiply
 from ppbandits.model.density.factors import Factors
 from ppbandits.model.density.predictors import LinearTerm
 
 _MAX_ATTEMPTS = 6  # refits in a row that move the posterior, before all rows are left live
 _MOVED = 0.3  # an sd of the change in log density that the sampler follows without a warm-up
+_ROWS_PER_FEATURE = np.array([4, 16])  # a sum of so many has a relative noise of 1/2 and 1/4
 _CHUNK = 4096
 _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
 
@@ -89,6 +91,20 @@ class FoldedRows(NamedTuple):
 
     def read(self, factors: Factors) -> LinearRows:
         return read_rows(self.term.design, factors, self.new)
+
+    def weigh(self, factors: Factors, thetas: Floats) -> Floats:
+        """Return the weighted log likelihood of a few new `factors` under each θ."""
+        rows, draws = self.read(factors), self.term.features.each(thetas, _NO_FLOATS)
+        found = _log_likelihoods(self.term.function, *rows, draws)[: len(draws) * rows.size]
+        return found.reshape(len(draws), rows.size) @ rows.weights
+
+    def load_kernels(self) -> None:
+        """Pay now for all compiling, which would otherwise stall some later round."""
+        term, rows = self.term, self.read(self.term.term.nothing)
+        self.weigh(term.term.nothing, np.empty((0, term.term.spec.theta.size)))
+        draws = np.zeros((0, term.design.size))
+        pinned(_add_gains, term.function, *rows, draws, _NO_FLOATS, draws)
+        load_site_kernels(term.function, rows)
 
     def rows(self) -> LinearRows:
         return concatenate([*self.folded.read(), self.live, self.new])
@@ -155,7 +171,14 @@ class FoldedRows(NamedTuple):
         term, rows = self.term, self.live
         sites = _sites(term, rows, draws)
         zero = Quadratic.zero(draws.mean(axis=0), term.indices)
-        for _ in range(2):
+        counts = np.bincount(rows.indices)[rows.indices]
+        # Sites that curve the wrong way must be outweighed, which takes enough rows of an index.
+        for least in (0, *(_ROWS_PER_FEATURE * rows.width), np.inf):
+            if least:
+                allowed = (counts >= least) | _are_concave(sites)
+                if allowed[np.isfinite(sites.risks)].all():
+                    continue
+                sites = sites._replace(risks=np.where(allowed, sites.risks, np.inf))
             folding = choose_folding(
                 term.function, rows, np.arange(rows.size), sites, draws, term.indices
             )
@@ -171,7 +194,6 @@ class FoldedRows(NamedTuple):
                     gains=np.zeros((term.indices + 1, len(draws))),
                     due=max(GROWTH * rows.weights.sum(), 2 * FEW_ROWS * np.median(rows.weights)),
                 )
-            sites = sites._replace(risks=np.where(_are_concave(sites), sites.risks, np.inf))
         return self
 
     def log_likelihoods(self, features: Floats) -> Floats:

@@ -33,7 +33,7 @@ class PooledRows(NamedTuple):
 
     @classmethod
     def empty(cls, term: ListedTerm) -> PooledRows:
-        return cls(term, term.nothing, width=np.inf if term.pools_exactly else 0.0)
+        return cls(term, term.term.nothing, width=np.inf if term.pools_exactly else 0.0)
 
     @property
     def size(self) -> int:
@@ -46,6 +46,11 @@ class PooledRows(NamedTuple):
 
     def read(self, factors: Factors) -> Factors:
         return factors
+
+    def weigh(self, factors: Factors, thetas: Floats) -> Floats:
+        """Return the weighted log likelihood of a few new `factors` under each θ."""
+        assert self.term.likelihood is not None
+        return self.term.likelihood(thetas, factors)
 
     def rows(self) -> Factors:
         if not self.pooled.chunks:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppbandits.core.arrays import Bools, Floats, Ints
 from ppbandits.inference.reductions.linear_rows import LinearRows, constants_of, predict
-from ppbandits.jit import call_address, kernel
+from ppbandits.jit import call_address, kernel, pinned
 
 # The sd over the posterior that folding may add to a log likelihood. In one direction that is a
 # skewness of 0.07. An error that is spread over many shows less in each, so it may be larger, up to
@@ -195,6 +195,13 @@ def choose_folding(
     folded = folding.folded
     np.maximum.at(folding.thresholds, present[owners[folded]], (sites.risks * weights)[folded])
     return folding
+
+
+def load_site_kernels(function: int, table: LinearRows) -> None:
+    """Compile what `sites_for` and `choose_folding` call."""
+    rows, sites = np.arange(0), Sites.about(np.empty((0, 1)))
+    pinned(fit_sites, function, sites.levels, sites.curvatures, *sites[:-1])
+    pinned(_add_misses, function, *table, rows, *sites[:4], sites.centres, rows, sites.centres)
 
 
 def _allowed(leverage: Floats, width: int) -> Floats:

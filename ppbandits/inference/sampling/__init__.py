@@ -2,12 +2,14 @@
 
 from ppbandits.inference.protocol import Plan
 from ppbandits.inference.sampling.initialise import Starter
-from ppbandits.inference.sampling.settings import CHAIN_COUNT, PARTICLE_COUNT, Scores
-from ppbandits.model.analysis.modes import roughness
+from ppbandits.inference.sampling.settings import (
+    CHAIN_COUNT,
+    MAX_WEIGHTED_SIZE,
+    PARTICLE_COUNT,
+    Scores,
+)
+from ppbandits.model.analysis.modes import roughness, with_scaled_tails
 from ppbandits.model.spec import ModelSpec
-
-# Beyond this many entries of θ, reweighting every particle each round costs too much.
-_MAX_WEIGHTED_SIZE = 100
 
 
 def plan(
@@ -18,12 +20,18 @@ def plan(
     With `scores`, mixing is judged on them wherever θ itself mixes too slowly.
     `effort` multiplies the work of each draw. It serves to check that the default is enough.
     """
-    cause, small = roughness(spec), spec.theta.size <= _MAX_WEIGHTED_SIZE
+    cause, small = roughness(spec), spec.theta.size <= MAX_WEIGHTED_SIZE
     if name != "auto":
         reason = "It was asked for by name."
     elif cause is None:
         name = "mcmc"
         reason = "The posterior is smooth and should have one mode, so Markov chains can follow it."
+    elif roughness(spec, trusted=with_scaled_tails(spec)) is None:
+        name, small = "mcmc", False
+        reason = (
+            "Heavy tails with an unknown scale seldom create several modes, so Markov chains are "
+            "used for as long as they agree."
+        )
     elif small:
         name = "smc"
         reason = f"Weighted particles can keep several modes, which {cause} may create."

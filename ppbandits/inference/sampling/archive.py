@@ -53,5 +53,5 @@ def _old_landmarks(sampler: Sampler, tuning: Tuning) -> Floats:
     visited = []
     for rescaling in _RESCALINGS:
         movers.rescaling[:] = rescaling
-        visited.append(movers.sweep(1, transitions=2).trace.positions)
+        visited.append(movers.sweep(1, transitions=1).trace.positions)
     return np.concatenate(visited[len(_RESCALINGS) // 2 :])

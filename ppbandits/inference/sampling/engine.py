@@ -14,6 +14,7 @@ from ppbandits.inference.sampling.chains import Lags
 from ppbandits.inference.sampling.diagnostics import failure
 from ppbandits.inference.sampling.sampler import Sampler
 from ppbandits.inference.sampling.search import search_modes
+from ppbandits.inference.sampling.settings import MAX_WEIGHTED_SIZE
 from ppbandits.inference.sampling.state import Trace
 from ppbandits.inference.sampling.table import Table
 from ppbandits.jit import Stream, pinned
@@ -51,6 +52,8 @@ class SampledEngine(Engine):
         self._size = sampler.settings.density.spec.theta.size
         self._chosen = np.zeros((1, len(sampler.tuning.step_sizes)), dtype=np.int64)
         density = sampler.settings.density
+        self._weighs = self._chosen.size == 1 and sampler.table.can_weigh
+        self._thetas: Floats | None = None  # of the particles, if known
         self._blind = bool(density.discrete.any() or not density.smooth)
         self._begin_stretch()
         target, particles, lags = sampler.transition.target, sampler.particles, self.lags
@@ -87,6 +90,8 @@ class SampledEngine(Engine):
                 theta,
             )  # fmt: skip
             self.turn, self.traced = self.turn + 1, self.traced + 1
+            if self._thetas is not None:
+                self._thetas[self._chosen[0, 0]] = theta[0]
             if self.traced == _REVIEW_DRAWS // 2:
                 self.halfway = sampler.rescaling.copy()
             self.acceptance += _ACCEPTANCE_WEIGHT * (acceptance - self.acceptance)
@@ -119,7 +124,9 @@ class SampledEngine(Engine):
     ) -> None:
         sampler, row = self.sampler, (indices, values, inputs, weight, known)
         self._note(inputs[None], weight)
-        if sampler.weighted or not self._follow(sampler.table.with_row(*row)):
+        if not (
+            self._weigh(row) if sampler.weighted else self._follow(sampler.table.with_row(*row))
+        ):
             self._reweight(sampler.settings.no_rows.with_row(*row))
         self._compress()
         self._search_if_due()
@@ -157,6 +164,20 @@ class SampledEngine(Engine):
         if sampler.settings.scores is not None:
             sampler.recent_inputs = (*sampler.recent_inputs, *inputs.copy())[-_RECENT_INPUTS:]
 
+    def _weigh(self, row: tuple[Any, ...]) -> bool:
+        """Take in a row by its likelihood alone, unless that would leave too few particles."""
+        sampler = self.sampler
+        if not self._weighs:
+            return False
+        if self._thetas is None:
+            self._thetas = sampler.thetas(sampler.particles.positions)
+        table = sampler.table.with_row(*row)
+        with np.errstate(all="ignore"):
+            taken = smc.reweight(sampler, table.weigh(self._thetas, *row)[:, None])
+        if taken:
+            sampler.table = table
+        return taken
+
     def _reweight(self, new: Table) -> None:
         sampler, tuning = self.sampler, self.sampler.tuning
         with self._all_or_nothing():
@@ -177,11 +198,19 @@ class SampledEngine(Engine):
             self.turn,
             self._blind,
         )
-        large = _LARGE_SHIFT + self._size / self._chosen.size
-        if shift < large and narrowest > _OUTDATED:
+        size, on_scores = self._size / self._chosen.size, sampler.tuning.on_scores
+        large, outdated = _LARGE_SHIFT + size, _OUTDATED
+        # Where θ is not identified, most early rows pin down some direction, whatever the metric.
+        if shift < large * (_SURPRISE if on_scores else 1) and narrowest > outdated ** (
+            1 + on_scores
+        ):
             sampler.table = table
             return True
-        if undo and not shift < large and not sampler.tuning.on_scores:
+        if (
+            undo
+            and not shift < large * (1 if size <= MAX_WEIGHTED_SIZE else _SURPRISE)
+            and not on_scores
+        ):
             undo()
             return False  # chains that descend from afar may all end in one mode
         with self._all_or_nothing():
@@ -199,7 +228,7 @@ class SampledEngine(Engine):
         if self.sampler.settings.multimodal and self.rows >= self.next_search:
             with self._all_or_nothing():
                 self.next_search = _SEARCH_GROWTH * self.rows
-                if search_modes(self.sampler):
+                if search_modes(self.sampler, self.rows):
                     self._rejuvenate(converged=False)
                     self._compress()
 
@@ -241,7 +270,7 @@ class SampledEngine(Engine):
         own, samplers, copies = vars(self).copy(), vars(sampler).copy(), [a.copy() for a in arrays]
 
         def undo() -> None:
-            vars(self).update(own)
+            vars(self).update(own, _thetas=None)
             vars(sampler).update(samplers)
             for array, saved in zip(arrays, copies, strict=True):
                 array[:] = saved
@@ -262,6 +291,7 @@ class SampledEngine(Engine):
         arrays = {name: np.array(value, order="C") for name, value in state.items()}
         values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
         self.sampler.restore(values)
+        self._thetas = None
         self._begin_trace()
         vars(self).update({name: values[name] for name in _SAVED})
         self.lags = Lags._make(values[name] for name in Lags._fields)
@@ -271,7 +301,7 @@ class SampledEngine(Engine):
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """Run a longer piece of work, which must not leave half-tempered particles behind."""
-        undo = self.checkpoint()
+        undo, self._thetas = self.checkpoint(), None
         try:
             with self.sampler.working():
                 yield

@@ -53,6 +53,7 @@ class Starter:
         ranges = _ranges(density, positions)
         settings = Settings(density, Table.empty(density), ranges, multimodal, *self._options)
         table = Table.empty(density, prior_terms=float(bool(spec.prior_terms)))
+        table.load_kernels()
         prior = Sampler(settings, stream, table, positions)
         try:
             with prior.working():

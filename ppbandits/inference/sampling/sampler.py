@@ -15,10 +15,8 @@ from ppbandits.inference.sampling.state import Metric, Particles, Trace, Tuning
 from ppbandits.inference.sampling.table import Table
 from ppbandits.inference.sampling.target import Evaluation, evaluate
 from ppbandits.inference.sampling.transition import Transition, move
-from ppbandits.inference.sampling.work import IDLE, Work
+from ppbandits.inference.sampling.work import IDLE, Work, moves_between_reports
 from ppbandits.jit import Stream, pinned
-
-_BATCH = 16  # moves between two reports of progress
 
 
 class Run(NamedTuple):
@@ -126,8 +124,9 @@ class Sampler:
         density, rows = self.settings.density, np.ascontiguousarray(rows)
         trace, implausible = Trace.empty(len(rows), density.starts), False
         found = np.empty((len(rows), density.spec.theta.size if thetas else 0))
-        for first in range(0, len(rows), _BATCH):
-            batch = slice(first, first + _BATCH)
+        size = moves_between_reports(self.table, transitions)
+        for first in range(0, len(rows), size):
+            batch = slice(first, first + size)
             evaluations, _, rose = self.move(
                 rows[batch], transitions, gain, trace, first, found[batch]
             )

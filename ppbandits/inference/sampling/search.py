@@ -8,8 +8,8 @@ from ppbandits.inference.sampling.sampler import Sampler
 from ppbandits.inference.sampling.transition import IMPLAUSIBLE_GAP
 
 # One candidate in 200 lands in a mode that lies twenty prior widths away and has heavy tails. Early
-# rows are the likeliest to raise one, and the cheapest to read, so a search reads about 200,000.
-_FEWEST_CANDIDATES, _MOST_CANDIDATES, _SEARCHED_ROWS = 256, 2048, 200_000
+# rows are the likeliest to raise one, so the candidates thin out after the first sixteen.
+_FEWEST_CANDIDATES, _MOST_CANDIDATES, _EARLY_ROWS = 256, 2048, 16
 # The search for a possible position ends in an error, so it tries harder: up to 48 batches, and
 # fewer as the table grows beyond 1,000 rows.
 _BATCH = 1024
@@ -33,14 +33,13 @@ def replace_implausible(sampler: Sampler, lagging: bool = False) -> bool:
     return True
 
 
-def search_modes(sampler: Sampler) -> bool:
+def search_modes(sampler: Sampler, rows: float) -> bool:
     """Return whether a far better place was found. If so, the particles have moved there.
 
     Data can raise a mode where there was none, and no weight or gradient would show it.
     """
     floors = sampler.evaluate().logdensities.max(axis=0) + _gaps(sampler)
-    count = _SEARCHED_ROWS // (1 + sampler.table.size)
-    count = min(max(count, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
+    count = max(int(_MOST_CANDIDATES * _EARLY_ROWS / max(rows, _EARLY_ROWS)), _FEWEST_CANDIDATES)
     found = _plant(sampler, _far_positions(sampler, count), floors)
     if found.any():
         old = sampler.particles.log_weights
@@ -57,8 +56,9 @@ def _far_positions(sampler: Sampler, count: int) -> Floats:
     density, rng = sampler.settings.density, sampler.stream.generator
     sizes, near = np.diff(density.starts), np.maximum(sampler.tuning.spreads, np.finfo(float).tiny)
     shape, ratios = (count, len(near)), 2 + _PRIOR_RANGES * sampler.settings.prior_ranges / near
-    distances = near * ratios ** rng.random((count, 1))
-    changed = rng.random(shape) < np.repeat(1 / sizes, sizes) ** rng.integers(2, size=(count, 1))
+    distances = near * np.exp(np.log(ratios) * rng.random((count, 1)))
+    chances = np.where(rng.integers(2, size=(count, 1)), np.repeat(1 / sizes, sizes), 1.0)
+    changed = rng.random(shape) < chances
     shifts = changed * distances * rng.standard_normal(shape)
     shifts[:, density.discrete] = shifts[:, density.discrete].round()
     return sampler.particles.positions[rng.integers(sampler.count, size=count)] + shifts

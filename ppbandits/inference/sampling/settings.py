@@ -12,6 +12,8 @@ from ppbandits.model.density.posterior import Density
 CHAIN_COUNT = 4
 # Particles are resampled at half of their effective size, which leaves one window's worth.
 PARTICLE_COUNT = 128
+# Beyond this many entries of θ, reweighting every particle each round costs too much.
+MAX_WEIGHTED_SIZE = 100
 
 # From rows of θ and one round's inputs to rows of scores.
 type Scores = Callable[[Floats, Floats], Floats]

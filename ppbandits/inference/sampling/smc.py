@@ -78,6 +78,17 @@ def forget(sampler: Sampler, factor: float) -> bool:
     return _are_even(sampler.particles.log_weights)
 
 
+def reweight(sampler: Sampler, log_likelihoods: Floats) -> bool:
+    """Multiply the weights by the likelihoods of new rows, if that leaves enough particles."""
+    particles = sampler.particles
+    log_weights = particles.log_weights + log_likelihoods
+    if not _are_even(log_weights):
+        return False
+    sampler.reweight(log_weights)
+    particles.log_likelihoods[:] += log_likelihoods
+    return True
+
+
 def _are_even(log_weights: Floats) -> bool:
     """The usual threshold for resampling (Chopin and Papaspiliopoulos 2020)."""
     return weights.effective_size(log_weights) >= len(log_weights) / 2
@@ -119,14 +130,10 @@ def _temper(sampler: Sampler, new: Table) -> bool:
     old, power = sampler.table, 0.0
     for _ in range(_MAX_STAGES):
         particles, added = sampler.particles, _log_likelihoods(sampler, new)
-        log_weights = particles.log_weights + (1 - power) * added
-        if _are_even(log_weights):
+        if reweight(sampler, (1 - power) * added):
             sampler.table = old.joined(new)
-            sampler.reweight(log_weights)
             if new.has_prior_terms:
                 sampler.refresh()
-            else:
-                particles.log_likelihoods[:] += (1 - power) * added
             return True
         survivors = np.where(added > -np.inf, particles.log_weights, -np.inf)
         converged = weights.effective_size(survivors) >= _FEWEST_SURVIVORS

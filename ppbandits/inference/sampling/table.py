@@ -60,6 +60,24 @@ class Table(NamedTuple):
         parts = [part.plus(part.read(part.term.term.factors_of_row(*row))) for part in self.parts]
         return Table.of(density, statistics, tuple(parts))
 
+    @property
+    def can_weigh(self) -> bool:
+        """Whether every outcome has a compiled likelihood of its own, for `weigh`."""
+        terms = self.density.listed
+        return len(terms) == len(self.density.spec.outcomes.names) and all(
+            isinstance(term, LinearTerm) or term.likelihood for term in terms
+        )
+
+    def weigh(self, thetas: Floats, *row: Any) -> Floats:
+        """Return the log likelihood of a row as `with_row` takes it, under each θ."""
+        return sum(part.weigh(part.term.term.factors_of_row(*row), thetas) for part in self.parts)
+
+    def load_kernels(self) -> None:
+        self.joined(self)
+        for part in self.parts:
+            if isinstance(part, FoldedRows):
+                part.load_kernels()
+
     def joined(self, other: Table, power: float = 1.0) -> Table:
         """Add `other`, with its weights multiplied by `power`."""
         statistics = self.statistics.copy()

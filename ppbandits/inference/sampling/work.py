@@ -13,7 +13,16 @@ BUDGET = 4e7
 # This many coordinates, or rows, cost as much as one such evaluation.
 _COORDINATES, _ROWS = 50, 200
 _MOST_ROWS = 20_000  # beyond this the budget grows with the data
+_QUIET_TRANSITIONS = 256  # of a small model, between two reports of progress
 _PATIENCE = 2.0  # seconds before progress is shown
+
+
+def _cost(table: Table) -> float:
+    return float(1 + table.density.starts[-1] / _COORDINATES + min(table.size, _MOST_ROWS) / _ROWS)
+
+
+def moves_between_reports(table: Table, transitions: int) -> int:
+    return 1 + int(_QUIET_TRANSITIONS / (_cost(table) * transitions))
 
 
 class Work:
@@ -33,8 +42,7 @@ class Work:
             self._bar.update(evaluations)
 
     def is_over_budget(self, table: Table) -> bool:
-        cost = 1 + table.density.starts[-1] / _COORDINATES + min(table.size, _MOST_ROWS) / _ROWS
-        return bool(self._evaluations * cost > BUDGET)
+        return self._evaluations * _cost(table) > BUDGET
 
     def close(self) -> None:
         if self._bar is not None:

@@ -8,9 +8,9 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot, Max, Min, Sum
 
 from ppbandits.model.analysis.scales import is_nonnegative
-from ppbandits.model.distributions import behind_hurdle, record_of
+from ppbandits.model.distributions import behind_hurdle, follows, record_of
 from ppbandits.model.distributions.record import Unimodal
-from ppbandits.model.functions import Variable
+from ppbandits.model.functions import Variable, parameters
 from ppbandits.model.spec import ModelSpec
 
 _MONOTONE = {
@@ -45,13 +45,25 @@ def roughness(spec: ModelSpec, trusted: Collection[Variable] = ()) -> str | None
     return None
 
 
-def _folds(spec: ModelSpec, parameters: list[Variable]) -> bool:
-    """Whether distant values of θ could give the same `parameters`."""
+def with_scaled_tails(spec: ModelSpec) -> list[Variable]:
+    """The Student-t outcomes whose scale is unknown.
+
+    Their likelihood has one mode in the location and the scale together (Kent and Tyler 1991).
+    """
+    return [
+        variable
+        for variable in spec.outcomes.variables
+        if follows(variable, "StudentT") and spec.parents(parameters(variable)[-1:])
+    ]
+
+
+def _folds(spec: ModelSpec, inputs: list[Variable]) -> bool:
+    """Whether distant values of θ could give a distribution the same `inputs`."""
     varying = set(spec.theta.variables)
     signed = {parent for parent in varying if spec.model.rvs_to_transforms[parent] is None}
     # Bounded or shifted values change their sign too. Kernels and their roots are full of them.
     shifted = {parent for parent in varying if not is_nonnegative(spec, parent)}
-    for node in toposort(parameters, blockers=spec.model.basic_RVs):
+    for node in toposort(inputs, blockers=spec.model.basic_RVs):
         if varying.isdisjoint(node.inputs):
             continue
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op

@@ -4,16 +4,23 @@ import math
 from collections.abc import Mapping
 
 import pytensor.tensor as pt
-from pytensor.graph.replace import vectorize_graph
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.special import LogSoftmax, LogSumExp, Softmax, log_softmax, softmax
 from pytensor.tensor.subtensor import Subtensor
 
 from ppbandits.model.analysis.links import ENTRYWISE
 from ppbandits.model.functions import Variable, depends_on
+
+# Up to this many entries, one matrix product for all of them beats picking each row's own factors.
+_FEW_ENTRIES = 64
 
 
 class Gather:
@@ -30,10 +37,13 @@ class Gather:
         entries: Variable,
     ) -> None:
         self.shape, self.stacks, self.groups, self.entries = shape, stacks, groups, entries
+        self._picked: dict[tuple[Variable, int], Variable] = {}
 
     def __call__(self, expression: Variable) -> Variable:
         """Replace the leading axes, which broadcast to the shape, by one axis of factors."""
         axes = len(self.shape)
+        if axes == 1 and self.shape[0] > _FEW_ENTRIES and self.stacks:
+            return self._pick(expression, 0)
         grouped = depends_on([expression], self.stacks)
         stacked = vectorize_graph(expression, dict(self.stacks)) if grouped else expression
         places = [self.groups] if grouped else []
@@ -45,6 +55,40 @@ class Gather:
         constant = [grouped + axis for axis in range(axes) if expression.type.broadcastable[axis]]
         stacked = stacked.squeeze(tuple(constant))
         return stacked[tuple(places)] if places else stacked[None]
+
+    def _pick(self, expression: Variable, axis: int) -> Variable:
+        """Replace one axis by a leading one of factors, as deep in the graph as possible."""
+        if (expression, axis) not in self._picked:
+            self._picked[expression, axis] = self._pushed(expression, axis)
+        return self._picked[expression, axis]
+
+    def _pushed(self, expression: Variable, axis: int) -> Variable:
+        node, single = expression.owner, expression.broadcastable[axis]
+        if not depends_on([expression], self.stacks):
+            front = pt.moveaxis(expression, axis, 0)
+            return front if single else front[self.entries]
+        op = None if single or expression in self.stacks or len(node.outputs) > 1 else node.op
+        if isinstance(op, Elemwise):
+            return Elemwise(op.scalar_op)(*(self._pick(part, axis) for part in node.inputs))
+        if isinstance(op, SpecifyShape | ViewOp):
+            return self._pick(node.inputs[0], axis)
+        if isinstance(op, Einsum):
+            inputs = dict(zip(op.inner_inputs, node.inputs, strict=True))
+            return self._pick(clone_replace(op.inner_outputs, inputs)[0], axis)
+        if isinstance(op.core_op if isinstance(op, Blockwise) else op, Dot):
+            left, right = node.inputs
+            products = pt.expand_dims(left, -1) * pt.expand_dims(right, -3)
+            return self._pick(products.sum(axis=-2), axis)
+        if isinstance(op, DimShuffle):
+            inner, rest = op.new_order[axis], op.new_order[:axis] + op.new_order[axis + 1 :]
+            order = [own if own == "x" else own + (own < inner) for own in rest]
+            return self._pick(node.inputs[0], inner).dimshuffle(0, *order)
+        if isinstance(op, CAReduce):
+            inner = [own for own in range(node.inputs[0].ndim) if own not in op.axis][axis]
+            moved = tuple(own + (own < inner) for own in op.axis)
+            return op.clone(axis=moved)(self._pick(node.inputs[0], inner))
+        stacked = pt.moveaxis(vectorize_graph(expression, dict(self.stacks)), axis + 1, 1)
+        return stacked[:, 0][self.groups] if single else stacked[self.groups, self.entries]
 
     def density(self, logp: Variable, value: Variable, values: Variable) -> Variable:
         """Return `logp`, an expression in `value`, at each factor's own entry and value."""

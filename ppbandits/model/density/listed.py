@@ -6,7 +6,6 @@ import numpy as np
 from pytensor.tensor.random.basic import LogNormalRV, NormalRV
 
 from ppbandits.core.arrays import Floats
-from ppbandits.core.rows import Rows
 from ppbandits.model.density.factors import Factors
 from ppbandits.model.density.likelihood import RowLikelihood
 from ppbandits.model.density.terms import Term
@@ -27,11 +26,6 @@ class ListedTerm:
     def __init__(self, term: Term) -> None:
         spec, outcome = term.spec, term.spec.model[term.name]
         self.term, self.indices = term, term.place.stop - term.place.start
-        none = np.empty(0, np.int64)
-        inputs = np.empty((0, spec.inputs.size))
-        self.nothing, _ = term.factors(
-            Rows(np.zeros(1, int), none, np.empty(0), inputs, np.empty(0))
-        )
         self.pools_exactly = type(outcome.owner.op) in (NormalRV, LogNormalRV)
         repeats = not any(dtype.startswith("float") for dtype in term.covariates.dtypes.values())
         continuous = outcome.dtype.startswith("float") and not term.multivariate
@@ -39,7 +33,7 @@ class ListedTerm:
         self.likelihood: Callable[[Floats, Factors], Floats] | None = None
         if continuous and repeats and not self.pools_exactly:
             self.likelihood = RowLikelihood(spec, [outcome]).total
-            self.likelihood(np.empty((0, spec.theta.size)), self.nothing)  # compiles
+            self.likelihood(np.empty((0, spec.theta.size)), term.nothing)  # compiles
 
     def scale_of(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore"):

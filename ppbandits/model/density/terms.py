@@ -59,7 +59,7 @@ class Term:
         self.covariates = Layout([*inputs, *self.parents], spec.shapes)
         self.input_places = spec.inputs.positions([data.name for data in inputs])
         self._parent_indices = spec.outcomes.positions([other.name for other in self.parents])
-        self._is_alone = len(spec.outcomes.names) == 1 and not self.multivariate
+        self._is_alone = len(spec.outcomes.names) == 1
         self.symbols = stand_ins(self.covariates)
         self.distribution = given(outcome, {**theta, **self.symbols})
         self.value = pt.tensor(self.name, shape=shape, dtype="float64")
@@ -68,6 +68,12 @@ class Term:
     def logp(self) -> Variable:
         """The log density of `value`, shaped like the batch."""
         return log_density(self.distribution, self.value)
+
+    @cached_property
+    def nothing(self) -> Factors:
+        """The factors of no rows."""
+        none, inputs = np.empty(0, np.int64), np.empty((0, self.spec.inputs.size))
+        return self.factors(Rows(np.zeros(1, np.int64), none, np.empty(0), inputs, np.empty(0)))[0]
 
     def gather(self, factors: Factors) -> Gather:
         stacks = {}
@@ -149,7 +155,10 @@ class Term:
         self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> Factors:
         """Return what one row adds, if its first `known` entries were added before."""
-        if self._is_alone and not known:
+        if not (known or self.multivariate or self.parents):
+            if not self._is_alone:
+                mine = (indices >= self.place.start) & (indices < self.place.stop)
+                indices, values = indices[mine] - self.place.start, values[mine]
             groups, covariates = np.zeros(len(indices), np.int64), inputs[self.input_places][None]
             return Factors(
                 covariates, groups, indices[:, None], values[:, None], groups + float(weight)
