@@ -19,7 +19,7 @@ class OutcomeSource:
         self._spec = spec
 
     @cached_property
-    def kind(self) -> int | None:
+    def variate(self) -> int | None:
         """The address of the outcome's variate, or None where PyTensor must draw all entries."""
         first, *others = self._spec.outcomes.variables
         variate = None if others or self._spec.coupled else record_of(first).variate
@@ -45,15 +45,15 @@ class OutcomeSource:
     def sample_outcome(self, given: Floats, indices: Ints, stream: Stream) -> Floats:
         """Draw `indices` from what `parameters` returned, and leave 0 in the others."""
         outcomes = np.zeros(self._spec.outcomes.size)
-        self._sample(self.kind, given, np.ascontiguousarray(indices, np.int64), stream, outcomes)
+        self._sample(self.variate, given, np.ascontiguousarray(indices, np.int64), stream, outcomes)
         return outcomes
 
     def draw(self, thetas: Floats, inputs: Floats, indices: Ints, stream: Stream) -> Floats:
         """Return a row of all entries for each θ. Those outside `indices` may be left as NaN."""
-        if self.kind is None:
+        if self.variate is None:
             return self._sampler(stream.generator, thetas, inputs)
         outcomes = np.full((len(thetas), self._spec.outcomes.size), np.nan)
         variates.sample_outcomes(
-            self.kind, self.parameters, thetas, inputs, indices, stream, outcomes
+            self.variate, self.parameters, thetas, inputs, indices, stream, outcomes
         )
         return outcomes

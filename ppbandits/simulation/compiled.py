@@ -73,7 +73,7 @@ class CompiledEnvironment(Struct):
     scores_of: VectorFunction
     oracle: Any
     action_value: ActionValue
-    kind: int
+    variate: int
     realised: bool
     sees_all: bool
     cascade: bool
@@ -99,7 +99,7 @@ class CompiledEnvironment(Struct):
             isinstance(environment, ModelEnvironment)
             and environment.in_same_order
             and environment.draws_only_shown
-            and source.kind is not None
+            and source.variate is not None
             and feedback.kind != "sum"
             and objective.score is not None
             and not (objective.reward or objective.rescales or real.inputs.reads_action)
@@ -112,7 +112,7 @@ class CompiledEnvironment(Struct):
             scores_of=objective.score.mean,
             oracle=real.solver.kernel,
             action_value=objective.action_value,
-            kind=source.kind,
+            variate=source.variate,
             realised=objective.score.is_outcome,
             sees_all=feedback.kind == "full",
             cascade=feedback.kind == "cascade",
@@ -155,7 +155,7 @@ class CompiledEnvironment(Struct):
     def respond(self, choice: Ints) -> tuple[int, float, float]:
         """Return the count of `values` seen, the reward, and the regret: at a fault, not ≥ 0."""
         shown, outcomes, values = self.shown(choice), self.outcomes, self.values
-        sample_outcome(self.kind, self.parameters, shown, self.stream, outcomes)
+        sample_outcome(self.variate, self.parameters, shown, self.stream, outcomes)
         for place, index in enumerate(shown):
             values[place] = outcomes[index]
         seen = cascade_length(values[: len(shown)]) if self.cascade else len(shown)

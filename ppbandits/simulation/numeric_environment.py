@@ -135,7 +135,7 @@ class ModelEnvironment(NumericEnvironment):
             indices = shown if order is None else order[shown]
         inputs = real.inputs.with_action(context.inputs, real_choice)
         source = real.compiled.outcome_source
-        if source.kind is None:
+        if source.variate is None:
             outcomes = source.draw(self.theta[None], inputs, indices, self.stream)[0]
         else:
             outcomes = source.sample_outcome(self.parameters(inputs), indices, self.stream)
