@@ -103,7 +103,7 @@ class Case:
                 groups = [group for group in groups if len(group) == largest or not self.minimize]
         return [dict.fromkeys(group, 1) for group in groups]
 
-    def worth(self, action, scores):
+    def action_value(self, action, scores):
         if self.feedback == "cascade":
             return 1 - math.prod(1 - scores[label] for label in action)
         total = sum(amount * scores[label] for label, amount in action.items())

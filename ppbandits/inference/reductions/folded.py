@@ -52,9 +52,9 @@ class Fit:
 
     @classmethod
     def of(cls, draws: Floats, thresholds: Floats, errors: Floats, quadratic: Quadratic) -> Fit:
-        return cls(
-            draws, thresholds, errors, quadratic, tuple(map(np.concatenate, quadratic.packed()))
-        )
+        floats, ints = quadratic.packed()
+        arrays = np.concatenate(floats), np.concatenate(ints)
+        return cls(draws, thresholds, errors, quadratic, arrays)
 
 
 class FoldedRows(NamedTuple):

@@ -90,8 +90,8 @@ def concatenate(parts: Sequence[LinearRows]) -> LinearRows:
     if len({part.ends.tobytes() for part in parts}) > 1:
         ends = np.max([np.diff(part.ends, prepend=0) for part in parts], axis=0).cumsum()
         parts = [part.widened(ends) for part in parts]
-    ends, numbers, places = zip(*parts, strict=True)
-    return LinearRows(ends[0], np.concatenate(numbers), np.concatenate(places))
+    _, numbers, places = zip(*parts, strict=True)
+    return LinearRows(parts[0].ends, np.concatenate(numbers), np.concatenate(places))
 
 
 def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
@@ -107,7 +107,8 @@ def read_rows(design: Design, factors: Factors, like: LinearRows) -> LinearRows:
     count, needed = len(factors.weights), np.zeros(design.count, np.int64)
     numbers = np.empty((count, like.numbers.shape[1]))
     rows = LinearRows(like.ends, numbers, np.empty((count, like.width + 1), np.int64))
-    if fill_rows(design.function, *map(np.ascontiguousarray, factors), *rows, needed):
+    contiguous = Factors._make(map(np.ascontiguousarray, factors))
+    if fill_rows(design.function, *contiguous, *rows, needed):
         return rows
     widths = np.maximum(needed, [stop - start for start, stop in pairwise(like.ends)])
     return read_rows(design, factors, like.take(slice(0)).widened(np.append(0, widths.cumsum())))

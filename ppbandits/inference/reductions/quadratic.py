@@ -54,8 +54,11 @@ class Quadratic(NamedTuple):
         )
 
     def scaled(self, factor: float) -> Quadratic:
-        parts = self.levels, self.slope, self.curvature
-        return Quadratic(self.centre, *(part * factor for part in parts), self.owners)
+        return self._replace(
+            levels=self.levels * factor,
+            slope=self.slope * factor,
+            curvature=self.curvature * factor,
+        )
 
     def is_concave(self) -> bool:
         """Whether it has no direction in which it rises for ever, as far as that can be told."""

@@ -70,7 +70,8 @@ class Table(NamedTuple):
 
     def weigh(self, thetas: Floats, *row: Any) -> Floats:
         """Return the log likelihood of a row as `with_row` takes it, under each θ."""
-        return sum(part.weigh(part.term.term.factors_of_row(*row), thetas) for part in self.parts)
+        each = [part.weigh(part.term.term.factors_of_row(*row), thetas) for part in self.parts]
+        return sum(each[1:], each[0])
 
     def load_kernels(self) -> None:
         self.joined(self)

@@ -9,6 +9,7 @@ from ppbandits.core.rows import Rows
 from ppbandits.inference.choice import choose_plan
 from ppbandits.inference.conjugate.engine import update_rows as update_one_by_one
 from ppbandits.jit import Stream
+from ppbandits.model.copies import quiet_copying
 from ppbandits.model.forward import outcome_sampler
 from ppbandits.model.functions import interpret
 from ppbandits.model.roles import read_model
@@ -31,7 +32,8 @@ def play(name, arms, seed):
 
 def model_log_density(model, spec, inputs, values, weights):
     """The user's own model, through PyMC alone."""
-    plain = pm.model.transform.conditioning.remove_value_transforms(model)
+    with quiet_copying():
+        plain = pm.model.transform.conditioning.remove_value_transforms(model)
     prior = plain.logp([plain[name] for name in spec.theta.names])
     arguments = [plain.rvs_to_values[plain[name]] for name in (*spec.theta.names, "y")]
     function = interpret(arguments, [prior, plain.logp([plain["y"]])])
