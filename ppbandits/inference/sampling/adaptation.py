@@ -20,7 +20,7 @@ from ppbandits.inference.sampling.diagnostics import (
 )
 from ppbandits.inference.sampling.hmc import MAX_STEPS, QUARTER_PERIOD, TARGET_ACCEPTANCE
 from ppbandits.inference.sampling.sampler import Sampler, interleaved
-from ppbandits.inference.sampling.search import replace_implausible
+from ppbandits.inference.sampling.search import keep_only, outweighed, replace_implausible
 from ppbandits.inference.sampling.settings import PARTICLE_COUNT
 from ppbandits.inference.sampling.state import Metric, Trace, Tuning
 
@@ -52,7 +52,8 @@ def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) ->
     posterior already. Afterwards, `tuning.mixed` tells whether moves forget their start.
     """
     converged = not replace_implausible(sampler) and converged
-    if refit or not converged:
+    # A metric from gradients alone would take the pull on lagging chains for curvature.
+    if refit or not (converged or sampler.tuning.on_scores):
         positions = sampler.particles.positions
         if len(positions) < WINDOW:
             # The chains alone would lose most of the directions that were learned.
@@ -74,6 +75,8 @@ def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) ->
             stationary &= calm >= _CALM_WINDOWS and (sampler.tuning.on_scores or not any(spreading))
         if fitted and _should_try_scores(sampler, mixing, failures):
             sampler.tuning, failures = sampler.tuning._replace(on_scores=True, transitions=1), []
+        elif stationary and mixing.shows_slow_modes and (lost := outweighed(sampler)).any():
+            keep_only(sampler, ~lost)
         elif fitted and stationary:
             if mixing.passes or _is_hopeless(sampler, mixing, failures):
                 _freeze(sampler, mixing)
@@ -97,6 +100,8 @@ def review(sampler: Sampler, trace: Trace) -> bool:
     tuning, mixing = sampler.tuning, measure(sampler, trace)
     if not (mixing.accepts and tuning.mixed):
         return mixing.accepts
+    if mixing.shows_slow_modes and outweighed(sampler).any():
+        return False
     # A miss that one more transition would mend is left to the next review.
     if mixing.needed > min(math.ceil(mixing.transitions) + 1, _max_transitions(tuning)):
         return False

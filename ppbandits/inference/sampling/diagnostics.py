@@ -27,6 +27,10 @@ _PSEUDO_CHANGES = 8.0
 LEAST_ACCEPTANCE = 0.5
 # A jump is too noisy outside these limits to say how many transitions are needed.
 _LEAST_JUMP, _LARGEST_JUMP = 0.01, 0.9
+# Sparse data leave a factorisation with modes that no move crosses, and θ is too large for weights.
+# Chains that lie in several of them are then the best sample to be had. So beyond this many
+# transitions the scores' mean jump is judged, which lets such modes hold under 30% of the variance.
+_TRANSITIONS_FOR_WORST, _WANTED_MEAN_JUMP = 4, 0.7
 # A trend in the log density counts beyond this many standard errors, and this size.
 _TREND_ERRORS, _LEAST_TREND = 4.5, 0.1
 
@@ -38,6 +42,7 @@ class Mixing(NamedTuple):
     wanted: float  # the least jump that passes, with allowance for noise
     acceptance_rates: Floats  # (block,)
     transitions: float  # in a move
+    allows_slow_modes: bool
 
     @property
     def worst(self) -> float:
@@ -49,13 +54,26 @@ class Mixing(NamedTuple):
 
     @property
     def passes(self) -> bool:
-        return self.worst >= self.wanted and self.accepts
+        by_mean = self.allows_slow_modes and self.needed <= self.transitions
+        return (self.worst >= self.wanted or by_mean) and self.accepts
+
+    @property
+    def shows_slow_modes(self) -> bool:
+        return self.allows_slow_modes and self.worst < self.wanted
 
     @property
     def needed(self) -> int:
-        """The transitions that a move needs, if each removes the same share of the correlation."""
-        worst = min(max(self.worst, _LEAST_JUMP), _LARGEST_JUMP)
-        return math.ceil(self.transitions * math.log1p(-self.wanted) / math.log1p(-worst))
+        """The transitions that a move needs."""
+        for_worst = self._transitions_to(self.worst, self.wanted)
+        if not self.allows_slow_modes:
+            return for_worst
+        for_mean = self._transitions_to(float(self.jumps.mean()), _WANTED_MEAN_JUMP)
+        return min(for_worst, max(for_mean, _TRANSITIONS_FOR_WORST))
+
+    def _transitions_to(self, jump: float, wanted: float) -> int:
+        """Suppose that each transition removes the same share of the correlation."""
+        jump = min(max(jump, _LEAST_JUMP), _LARGEST_JUMP)
+        return math.ceil(self.transitions * math.log1p(-wanted) / math.log1p(-jump))
 
     @property
     def autocorrelation(self) -> float:
@@ -80,7 +98,8 @@ def measure(sampler: Sampler, trace: Trace) -> Mixing:
     noise = np.sqrt(2 * np.log(2 * len(jumps)) / len(after)) * _JUMP_NOISE
     wanted = min(_WANTED_JUMP, _LARGEST_JUMP * np.exp(-noise))
     rates = trace.acceptance_rates.mean(axis=0)
-    return Mixing(np.nan_to_num(jumps), wanted, rates, float(trace.transitions.mean()))
+    slow_modes = sampler.tuning.on_scores and sampler.settings.is_beyond_weights
+    return Mixing(np.nan_to_num(jumps), wanted, rates, float(trace.transitions.mean()), slow_modes)
 
 
 def score_function(sampler: Sampler) -> Callable[[Floats], Floats]:

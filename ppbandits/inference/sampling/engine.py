@@ -215,7 +215,7 @@ class SampledEngine(Engine):
             return False  # chains that descend from afar may all end in one mode
         with self._all_or_nothing():
             sampler.table = table
-            self._rejuvenate(refit=not shift < _SURPRISE * large)
+            self._rejuvenate(refit=not (on_scores or shift < _SURPRISE * large))
         return True
 
     def _catch_up(self, sampler: Sampler) -> None:

@@ -14,6 +14,7 @@ _FEWEST_CANDIDATES, _MOST_CANDIDATES, _EARLY_ROWS = 256, 2048, 16
 # fewer as the table grows beyond 1,000 rows.
 _BATCH = 1024
 _MOST_BATCHES, _CHEAP_ROWS = 48, 1000
+_WIDTH_OF_A_MODE = 5.0  # standard deviations: the usual range of 128 Normal draws
 _PRIOR_RANGES = 30.0  # the farthest shift: about a hundred of the prior's standard deviations
 
 
@@ -28,9 +29,21 @@ def replace_implausible(sampler: Sampler, lagging: bool = False) -> bool:
         return False
     if not kept.any(axis=0).all():
         kept = _find_possible(sampler, kept)
+    keep_only(sampler, kept)
+    return True
+
+
+def outweighed(sampler: Sampler) -> Bools:
+    """Mark the particles that lie in a mode of next to no mass, as `(particle, block)`."""
+    logdensities, sizes = sampler.evaluate().logdensities, np.diff(sampler.settings.density.starts)
+    # Within one Normal mode, the log density has the variance size / 2.
+    gaps = IMPLAUSIBLE_GAP + _WIDTH_OF_A_MODE * np.sqrt(sizes / 2)
+    return logdensities < logdensities.max(axis=0) - gaps
+
+
+def keep_only(sampler: Sampler, kept: Bools) -> None:
     sampler.reweight(np.where(kept, 0, -np.inf))
     sampler.resample(sampler.count)
-    return True
 
 
 def search_modes(sampler: Sampler, rows: float) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ppbandits.core.arrays import Floats
 from ppbandits.inference.sampling.table import Table
 from ppbandits.model.density.posterior import Density
@@ -29,3 +31,9 @@ class Settings:
     weighted: bool  # whether they take in new rows by their weights
     effort: int  # multiplies the transitions of each draw, for checking that they suffice
     scores: Scores | None
+
+    @property
+    def is_beyond_weights(self) -> bool:
+        """Whether θ is continuous, and has a block that is too large for weighted particles."""
+        largest = np.diff(self.density.starts).max()
+        return bool(largest > MAX_WEIGHTED_SIZE and not self.density.discrete.any())
