@@ -14,7 +14,7 @@ import ppbandits as ppb
 from benchmarks import applied_models
 from benchmarks.applied import begin, round_times
 
-DRAWS, ROUNDS, SCORES = 12_000, 300, 100
+DRAWS, ROUNDS, SCORES = 8000, 300, 100
 
 
 def after_rounds(make, rows):
@@ -52,7 +52,7 @@ def thetas_of(problem, tree):
 def compare(agent, contexts):
     problem = agent.problem
     options = {"chains": 4, "cores": 1, "target_accept": 0.9, "random_seed": 0, "quiet": True}
-    reference = thetas_of(problem, pm.sample(DRAWS // 2, model=agent.to_pymc(), **options))
+    reference = thetas_of(problem, pm.sample(DRAWS // 4, model=agent.to_pymc(), **options))
 
     def scores(thetas):
         each = [problem.inputs.read(context) for context in contexts]
