@@ -1,4 +1,6 @@
-"""Default settings get hard posteriors right. benchmarks/sampled_hard.py runs further cases."""
+"""Default settings get hard posteriors right. Set PPBANDITS_ALL_CASES to try every case."""
+
+import os
 
 import numpy as np
 import pymc as pm
@@ -8,7 +10,7 @@ from ppbandits.core.errors import DataError, InferenceError, ModelError
 from ppbandits.inference import sampling
 from ppbandits.jit import Stream
 from ppbandits.model.roles import read_model
-from tests.inference.sampling.hard_cases import build, plan_for, repeated
+from tests.inference.sampling.hard_cases import CASES, build, plan_for, repeated
 from tests.inference.sampling.support import errors, feed
 
 DRAWS = 3000
@@ -17,23 +19,23 @@ DRAWS = 3000
 TOLERANCE = 5 / np.sqrt(DRAWS / 2)
 
 
+USUAL = [
+    "centred_funnel",
+    "standardised_hierarchy_with_much_data",
+    "two_modes",
+    "correlated_at_999",
+    "scales_a_million_apart",
+    "twenty_deviations_away",
+    "a_mode_that_rises_far_away",
+    "impossible_for_every_particle",
+    "category_as_an_index",
+    "ordered_with_prior_knowledge",
+    "no_gradient",
+]
+
+
 @pytest.mark.parametrize("engine", ["smc", "mcmc"])
-@pytest.mark.parametrize(
-    "name",
-    [
-        "centred_funnel",
-        "standardised_hierarchy_with_much_data",
-        "two_modes",
-        "correlated_at_999",
-        "scales_a_million_apart",
-        "twenty_deviations_away",
-        "a_mode_that_rises_far_away",
-        "impossible_for_every_particle",
-        "category_as_an_index",
-        "ordered_with_prior_knowledge",
-        pytest.param("no_gradient", marks=pytest.mark.filterwarnings("ignore:Numba will use")),
-    ],
-)
+@pytest.mark.parametrize("name", CASES if os.environ.get("PPBANDITS_ALL_CASES") else USUAL)
 def test_moments(name, engine):
     _, rows, expected = build(name)
     started = plan_for(name, engine).start(Stream.seeded(0))

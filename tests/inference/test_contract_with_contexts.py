@@ -1,4 +1,4 @@
-"""A regression's decisions come from its posterior, as a grid over two weights gives it."""
+"""On every engine that folds rows, decisions come from the posterior that a grid gives."""
 
 import functools
 
@@ -8,6 +8,7 @@ import pymc as pm
 import pytest
 
 import ppbandits as ppb
+from ppbandits.inference import sampling
 from ppbandits.inference.reductions import sites
 
 DRAWS = 6000
@@ -15,6 +16,7 @@ DRAWS = 6000
 LIMITS = np.array([0.04, 0.03, 0.15]) + 4 * np.sqrt(np.array([1, 0.5, 6]) / DRAWS)
 PROBES = np.array([[1, 0], [0, 1], [1, 1], [1, -1]])
 PRIOR_SD = 3
+KINDS = "few", "plain", "sorted", "separable", "rare", "seldom", "change", "discount"
 
 
 @functools.cache
@@ -22,7 +24,10 @@ def clicks():
     with pm.Model(coords={"arm": ["a", "b"]}) as model:
         weights = pm.Normal("w", 0, PRIOR_SD, shape=(2, 2))
         pm.Bernoulli("y", logit_p=weights @ pm.Data("x", np.zeros(2)), dims="arm")
-    return ppb.Problem(model, "y", context="x")
+    problem = ppb.Problem(model, "y", context="x")
+    # "auto" finds the regression, so the chains that serve any other model take this name.
+    problem.compiled.plans["mcmc"] = sampling.plan(problem.marginalised, "mcmc")
+    return problem
 
 
 def history(kind):
@@ -65,37 +70,45 @@ def moments(points, mass=None):
     return np.array([mean, np.sqrt(second), third / second**1.5])
 
 
-def errors(kind, as_log):
+@functools.cache
+def exact_moments(kind):
     contexts, outcomes, discount = history(kind)
-    agent = ppb.Agent(clicks(), discount=discount, rng=0)
+    return moments(*on_a_grid(contexts, outcomes, discount ** np.arange(len(outcomes))[::-1]))
+
+
+def errors(engine, kind, as_log):
+    contexts, outcomes, discount = history(kind)
+    agent = ppb.Agent(clicks(), engine=engine, discount=discount, rng=0)
     if as_log:
         agent.observe_log(pd.DataFrame({"component": "b", "y": outcomes, "x": list(contexts)}))
     else:
         for context, outcome in zip(contexts, outcomes, strict=True):
             agent.observe("b", outcome, {"x": context})
-    exact = moments(*on_a_grid(contexts, outcomes, discount ** np.arange(len(outcomes))[::-1]))
+    exact = exact_moments(kind)
     looked = agent.posterior(DRAWS).posterior["w"].to_numpy().reshape(-1, 2, 2)[:, 1]
     found = np.array([moments(looked), moments(agent._learner.engine.draw_many(DRAWS)[:, 2:])])
     return np.abs((found - exact) / [exact[1], exact[1], np.ones(len(PROBES))]).max(axis=(0, 2))
 
 
 @pytest.mark.parametrize("as_log", [False, True])
-@pytest.mark.parametrize(
-    "kind", ["few", "plain", "sorted", "separable", "rare", "seldom", "change", "discount"]
-)
-def test_draws_match_the_grid(kind, as_log):
-    np.testing.assert_array_less(errors(kind, as_log), LIMITS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+def test_draws_match_the_grid(engine, kind, as_log):
+    np.testing.assert_array_less(errors(engine, kind, as_log), LIMITS)
 
 
-def test_too_eager_folding_is_noticed(monkeypatch):
+@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+def test_too_eager_folding_is_noticed(engine, monkeypatch):
     monkeypatch.setattr(sites, "TOLERANCE", 30.0)
     monkeypatch.setattr(sites, "_MAX_TOLERANCE", 30.0)
-    assert (errors("separable", as_log=False) > LIMITS).any()
+    assert (errors(engine, "separable", as_log=False) > LIMITS).any()
 
 
-def test_a_long_history_leaves_few_rows_to_read():
+@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+def test_a_long_history_leaves_few_rows_to_read(engine):
     contexts, outcomes, _ = history("plain")
-    agent = ppb.Agent(clicks(), rng=0)
+    agent = ppb.Agent(clicks(), engine=engine, rng=0)
     for _ in range(5):
         agent.observe_log(pd.DataFrame({"component": "b", "y": outcomes, "x": list(contexts)}))
-    assert len(agent._learner.engine.state()["live"]) < 60
+    kept = agent._learner.engine
+    assert (len(kept.state()["live"]) if engine == "auto" else kept.sampler.table.size) < 60

@@ -5,7 +5,7 @@ import pytest
 
 from ppbandits.inference.protocol import Plan
 from ppbandits.inference.sampling.engine import SampledEngine
-from tests.inference.sampling import contract
+from tests.inference import contract
 
 CHECKS = {
     "calibration": (lambda engine: contract.calibration(engine, runs=100), 3.5),
