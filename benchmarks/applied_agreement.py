@@ -15,6 +15,11 @@ from benchmarks import applied_models
 from benchmarks.applied import begin, round_times
 
 DRAWS, ROUNDS, SCORES = 8000, 300, 100
+# Rates near 0 are so skewed that their sds need more draws, and raw features a fuller mass matrix.
+SPECIAL = {
+    "beta_hierarchy": {"draws": 80_000},
+    "raw_regression": {"nuts": {"adaptation": "low_rank"}},
+}
 
 
 def after_rounds(make, rows):
@@ -49,10 +54,11 @@ def thetas_of(problem, tree):
     return np.hstack([posterior[name].to_numpy().reshape(count, -1) for name in names])
 
 
-def compare(agent, contexts):
+def compare(agent, contexts, draws=DRAWS, nuts=None):
     problem = agent.problem
     options = {"chains": 4, "cores": 1, "target_accept": 0.9, "random_seed": 0, "quiet": True}
-    reference = thetas_of(problem, pm.sample(DRAWS // 4, model=agent.to_pymc(), **options))
+    sampled = pm.sample(draws // 4, model=agent.to_pymc(), nuts=nuts or {}, **options)
+    reference = thetas_of(problem, sampled)
 
     def scores(thetas):
         each = [problem.inputs.read(context) for context in contexts]
@@ -65,8 +71,8 @@ def compare(agent, contexts):
         shifts, ratios = (ours.mean(axis=0) - theirs.mean(axis=0)) / sds, ours.std(axis=0) / sds
         return f"{np.abs(shifts).max():.3f}, {np.abs(ratios - 1).max():.1%}"
 
-    exact, looked = scores(reference), scores(thetas_of(problem, agent.posterior(DRAWS)))
-    decided = scores(agent._learner.engine.draw_many(DRAWS))
+    exact, looked = scores(reference), scores(thetas_of(problem, agent.posterior(draws)))
+    decided = scores(agent._learner.engine.draw_many(draws))
     return errors(decided, exact), errors(looked, exact), errors(*np.split(exact, 2))
 
 
@@ -84,4 +90,5 @@ if __name__ == "__main__":
     print("| --- " * 5 + "|")
     for name, history, prepare, arguments in studies():
         if name in (sys.argv[1:] or [name]):
-            print(f"| {' | '.join([name, history, *compare(*prepare(*arguments))])} |", flush=True)
+            cells = compare(*prepare(*arguments), **SPECIAL.get(name, {}))
+            print(f"| {' | '.join([name, history, *cells])} |", flush=True)

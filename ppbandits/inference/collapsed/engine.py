@@ -8,7 +8,7 @@ import numpy as np
 
 from ppbandits.core.arrays import FLOAT, INT, Floats, Ints
 from ppbandits.core.rows import Rows
-from ppbandits.inference.collapsed import adaptation, sentinels
+from ppbandits.inference.collapsed import adaptation, drift
 from ppbandits.inference.collapsed.adaptation import SLICE_COST, Particles, Settings
 from ppbandits.inference.collapsed.moves import Target, draw_in_turn
 from ppbandits.inference.collapsed.proposal import Proposal
@@ -19,15 +19,15 @@ from ppbandits.jit import Stream, pinned
 SEARCH_FACTOR = 4  # a search from the prior takes this many times the chains, to meet small modes
 LEAST_KEPT = 0.9  # of the rows' weight; forgetting more cannot wait for the next outcome's check
 FULL_CHECKS = 8  # after a fit, while it is not known that the posterior moves slowly
-FULL_SCOUTS = 2  # in each of those
+FULL_FAR_DRAWS = 2  # in each of those
 MINOR_DEPTH = 4.0  # in log density; a mode that lies lower holds under 2% of the mass
-LONGEST_WINDOW = 1024  # checks, after which a change that the sentinels cannot see is fitted too
+LONGEST_WINDOW = 1024  # checks, after which a change that no check can see is fitted too
 
 
 class Watch(NamedTuple):
     """What the checks have seen since the proposal was fitted."""
 
-    summit: float  # the highest chain's height at the fit
+    peak: float  # the highest chain's height at the fit
     level: float  # the log density at the fit's centre, at the last check
     trend: float = 0.0  # its change from the check before
     kept: float = 1.0  # the share of the rows' weight that is not forgotten since
@@ -56,7 +56,7 @@ class Collapsed(Engine):
         self._draw_in_turn = pinned(
             draw_in_turn, target, prior, 0, 0, matrix, vector, 0.0, self._chains, stream, matrix
         )
-        self._read_watch = pinned(sentinels.watch, target, prior, vector, 0.0, 0.0, 0, 0, stream)
+        self._read_watch = pinned(drift.watch, target, prior, vector, 0.0, 0.0, 0, 0, stream)
 
     def draw(self) -> Floats:
         return self.draw_many(1)[0]
@@ -85,7 +85,7 @@ class Collapsed(Engine):
         self, indices: Ints, values: Floats, inputs: Floats, weight: float, known: int
     ) -> None:
         self._observe(np.array([known, len(indices)]), indices, values, inputs[None], [weight])
-        self._check(FULL_SCOUTS if self._watch.checks < FULL_CHECKS else 0)
+        self._check(FULL_FAR_DRAWS if self._watch.checks < FULL_CHECKS else 0)
 
     def update_rows(self, rows: Rows) -> None:
         self._observe(*rows)
@@ -95,7 +95,7 @@ class Collapsed(Engine):
         self._target.marginal.forget(factor)
         self._watch = self._watch._replace(kept=self._watch.kept * factor)
         if self._watch.kept < LEAST_KEPT:
-            self._check(FULL_SCOUTS)
+            self._check(FULL_FAR_DRAWS)
 
     def checkpoint(self) -> Callable[[], None]:
         fields, statistics = vars(self).copy(), self._target.marginal.statistics
@@ -114,15 +114,16 @@ class Collapsed(Engine):
             "heights": self._heights.copy(),
             "location": proposal.location.copy(),
             "root": proposal.root.copy(),
-            "sentinels": self._sentinels.copy(),
+            "sigma_heights": self._sigma_heights.copy(),
             "counts": np.array([steps, sweeps, self._turn, self._watch.checks]),
             "figures": np.array([self._staying, *self._watch[:-1]]),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._aim_at(self._target.marginal.restored(state))
-        self._points, self._heights, self._sentinels = (
-            np.array(state[name], FLOAT, order="C") for name in ("points", "heights", "sentinels")
+        self._points, self._heights, self._sigma_heights = (
+            np.array(state[name], FLOAT, order="C")
+            for name in ("points", "heights", "sigma_heights")
         )
         steps, sweeps, self._turn, checks = state["counts"].tolist()
         self._settings = Settings(
@@ -171,32 +172,32 @@ class Collapsed(Engine):
             self._settings = Settings(proposal, steps, sweeps)
         self._turn, self._staying = 0, 0.0
 
-    def _check_widely(self, scouts: int) -> None:
+    def _check_widely(self, far_draws: int) -> None:
         """Seek minor modes too. Many draws would show their absence, and many rows raise them."""
         most = SEARCH_FACTOR * len(self._chains)
-        self._check(min(max(scouts, FULL_SCOUTS), most), MINOR_DEPTH)
+        self._check(min(max(far_draws, FULL_FAR_DRAWS), most), MINOR_DEPTH)
 
-    def _check(self, scouts: int, depth: float = 0.0) -> None:
-        """Fit again if the posterior has moved. With no `scouts`, the check is a quick one."""
-        summit, last, trend, _, checks = self._watch
+    def _check(self, far_draws: int, depth: float = 0.0) -> None:
+        """Fit again if the posterior has moved. With no `far_draws`, the check is a quick one."""
+        peak, last, trend, _, checks = self._watch
         target, proposal, stream = self._target, self._settings.proposal, self._stream
-        expected = self._sentinels, summit - depth, last + trend
-        level, verdict = self._read_watch(target, proposal, *expected, checks, scouts, stream)
-        self._watch = Watch(summit, level, level - last, 1.0, checks + 1)
-        if verdict == sentinels.STILL and checks < LONGEST_WINDOW:
+        expected = self._sigma_heights, peak - depth, last + trend
+        level, verdict = self._read_watch(target, proposal, *expected, checks, far_draws, stream)
+        self._watch = Watch(peak, level, level - last, 1.0, checks + 1)
+        if verdict == drift.STILL and checks < LONGEST_WINDOW:
             return
         count = len(self._chains)
-        if verdict == sentinels.LOST:
+        if verdict == drift.LOST:
             found = adaptation.temper(target, self._prior, SEARCH_FACTOR * count, stream)
         else:
             found = adaptation.follow(target, proposal, self._points, self._heights, stream)
-        self._adopt(*found, brisk=checks < count)
+        self._adopt(*found, is_quick=checks < count)
 
-    def _adopt(self, particles: Particles, settings: Settings, brisk: bool = True) -> None:
-        """`brisk` says that the posterior moves faster than the chains take their turns."""
-        self._settings = settings._replace(steps=2 * settings.steps) if brisk else settings
-        self._sentinels = np.empty(2 * particles.points.shape[1])
-        level = sentinels.survey(self._target, settings.proposal, self._sentinels)
+    def _adopt(self, particles: Particles, settings: Settings, is_quick: bool = True) -> None:
+        """`is_quick` says that the posterior moves faster than the chains take their turns."""
+        self._settings = settings._replace(steps=2 * settings.steps) if is_quick else settings
+        self._sigma_heights = np.empty(2 * particles.points.shape[1])
+        level = drift.survey(self._target, settings.proposal, self._sigma_heights)
         self._points, logdensities = particles.take(self._chains)
         self._heights = logdensities - level
         self._watch = Watch(float(particles.logdensities.max() - level), level)

@@ -6,9 +6,10 @@ from ppbandits.core.arrays import Bools, Floats, Ints
 from ppbandits.inference.glm.state import FIRST_REFIT, Posterior
 from ppbandits.inference.glm.sweeps import settle
 from ppbandits.inference.reductions.archive import GROWTH
-from ppbandits.inference.reductions.sites import REFERENCE_DRAWS, Sites, choose_folding
+from ppbandits.inference.reductions.sites import Sites, choose_folding
 from ppbandits.jit import Stream, kernel
 
+_REFERENCE_DRAWS = 32  # at which the error of folding is measured
 _WARM_UP = 4  # extra transitions, since a chain's position may now stand for another point
 _LEAST_LEVERAGE = 0.1  # as a share of the block's mean, since a site's curvature may be 0
 
@@ -37,7 +38,7 @@ def refit(posterior: Posterior, function: int, blocks: Bools, rows: Ints, stream
     table, count = data.rows(), len(blocks)
     owners, weights, indices = data.blocks[rows], table.weights[rows], table.indices[rows]
     sites = _settled_sites(posterior, function, rows)
-    draws = stream.generator.standard_normal((REFERENCE_DRAWS, len(posterior.block_of)))
+    draws = stream.generator.standard_normal((_REFERENCE_DRAWS, len(posterior.block_of)))
     _colour(posterior, blocks, draws)
     folded, thresholds, errors = choose_folding(
         function, table, rows, sites, draws, len(schedule.thresholds)

@@ -18,7 +18,6 @@ from ppbandits.jit import call_address, kernel, pinned
 # skewness of 0.07. An error that is spread over many shows less in each, so it may be larger, up to
 # the size at which its square, a second-order effect, could change an sd by 3%.
 TOLERANCE, _MAX_TOLERANCE = 0.03, 0.25
-REFERENCE_DRAWS = 32
 LEAST_SD = 1e-7  # as a share of a predictor's size: differences of derivatives need this room
 # Seven points reach 3.75 sd, so they notice a wall that the posterior seldom touches.
 _NODES, _SHARES = np.polynomial.hermite_e.hermegauss(7)

@@ -6,13 +6,15 @@ import numpy as np
 
 from ppbandits.core.arrays import Bools, Floats
 from ppbandits.inference.protocol import CHAINS, Draws
-from ppbandits.inference.reductions.sites import REFERENCE_DRAWS
 from ppbandits.inference.sampling import adaptation, metric, smc, weights
 from ppbandits.inference.sampling.diagnostics import failure, measure
 from ppbandits.inference.sampling.sampler import Sampler, interleaved
 from ppbandits.inference.sampling.settings import CHAIN_COUNT
 
 _TRIES = 8
+# Rows are compressed where these draws lie. With half as many, chance now and then made them look
+# so narrow that folding moved a mean by 0.12 sd.
+_REFERENCE_DRAWS = 64
 _PART = 1024  # moves whose trace is held at once
 _STEPS_FOR_THETA = 32  # the longest trajectory, where only the scores are known to mix
 
@@ -34,8 +36,8 @@ def look(sampler: Sampler, count: int) -> Draws:
 def reference_draws(sampler: Sampler) -> Floats:
     """Return the few draws of θ at which the rows are compressed."""
     log_weights, rng = sampler.particles.log_weights, sampler.stream.generator
-    rows = weights.resample(log_weights, REFERENCE_DRAWS, rng)
-    return sampler.run(rows, sampler.tuning.transitions + 1, thetas=True).thetas
+    rows = weights.resample(log_weights, _REFERENCE_DRAWS, rng)
+    return sampler.run(rows[interleaved(len(rows))], sampler.tuning.transitions, thetas=True).thetas
 
 
 def _draw_from_all(sampler: Sampler, count: int) -> tuple[Floats, Bools, bool]:

@@ -141,7 +141,7 @@ def test_a_look_gives_a_minor_mode_its_share():
 
 @pytest.mark.slow
 def test_draws_go_over_to_a_mode_that_has_risen_far_away(monkeypatch):
-    """It took the lead nine rows ago. The planted bug is that no scout ever reports."""
+    """It took the lead nine rows ago. The planted bug is that no far draw ever counts."""
 
     def misses():
         engines, share = engines_in_conflict(44, runs=100)
@@ -150,7 +150,9 @@ def test_draws_go_over_to_a_mode_that_has_risen_far_away(monkeypatch):
 
     assert misses() < 10
     check = Collapsed._check
-    monkeypatch.setattr(Collapsed, "_check", lambda engine, scouts: check(engine, scouts, -np.inf))
+    monkeypatch.setattr(
+        Collapsed, "_check", lambda engine, far_draws: check(engine, far_draws, -np.inf)
+    )
     assert misses() > 15
 
 
