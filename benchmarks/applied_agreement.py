@@ -15,9 +15,10 @@ from benchmarks import applied_models
 from benchmarks.applied import begin, round_times
 
 DRAWS, ROUNDS, SCORES = 8000, 300, 100
-# Rates near 0 are so skewed that their sds need more draws, and raw features a fuller mass matrix.
+# Skewed scores need more draws for a steady sd, and raw features a fuller mass matrix.
 SPECIAL = {
     "beta_hierarchy": {"draws": 80_000},
+    "pooled_streets": {"draws": 40_000},
     "raw_regression": {"nuts": {"adaptation": "low_rank"}},
 }
 

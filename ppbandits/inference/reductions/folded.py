@@ -36,6 +36,7 @@ from ppbandits.model.density.predictors import LinearTerm
 _MAX_ATTEMPTS = 6  # refits in a row that move the posterior, before all rows are left live
 _MOVED = 0.3  # an sd of the change in log density that the sampler follows without a warm-up
 _ROWS_PER_FEATURE = np.array([4, 16])  # a sum of so many has a relative noise of 1/2 and 1/4
+_LEAST_GAP = 8 * FEW_ROWS  # rows between refits that no drift calls for; each has a fixed cost
 _CHUNK = 4096
 _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
 
@@ -192,7 +193,7 @@ class FoldedRows(NamedTuple):
                     folded=Archive().plus(folded),
                     fit=Fit.of(draws, folding.thresholds, folding.errors, quadratic),
                     gains=np.zeros((term.indices + 1, len(draws))),
-                    due=max(GROWTH * rows.weights.sum(), 2 * FEW_ROWS * np.median(rows.weights)),
+                    due=max(GROWTH * rows.weights.sum(), _LEAST_GAP * np.median(rows.weights)),
                 )
         return self
 
