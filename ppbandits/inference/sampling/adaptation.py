@@ -32,6 +32,8 @@ _LEAST_STEP_SIZE = 0.05  # one that collapsed under an old metric would take lon
 # Particles that are not yet a sample count as one after this many windows of this many sweeps
 # without a discovery, if their spread has stopped growing by this factor.
 _CALM_WINDOWS, _LONG_SWEEPS, _SPREADING = 3, 4, 1.5
+# The standard error of the log ratio of two robust spreads, times the root of the number of moves.
+_SPREAD_NOISE = 1.5
 _TRIES = 3  # windows that must fail before more transitions count as useless
 _GROWTH = 3  # the largest factor by which one window may raise the transitions
 # The most transitions in a move. A Metropolis step achieves less than a trajectory.
@@ -71,8 +73,8 @@ def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) ->
         discovered = discovered and sampler.settings.multimodal
         converged, calm = converged and not discovered, 0 if discovered else calm + 1
         if not converged:
-            spreading = metric.robust_spreads(trace.positions) > _SPREADING * spreads
-            stationary &= calm >= _CALM_WINDOWS and (sampler.tuning.on_scores or not any(spreading))
+            settled = sampler.tuning.on_scores or not _is_spreading(trace.positions, spreads)
+            stationary &= calm >= _CALM_WINDOWS and settled
         if fitted and _should_try_scores(sampler, mixing, failures):
             sampler.tuning, failures = sampler.tuning._replace(on_scores=True, transitions=1), []
         elif stationary and mixing.shows_slow_modes and (lost := outweighed(sampler)).any():
@@ -141,6 +143,12 @@ def _sweeps(sampler: Sampler, converged: bool) -> int:
     moves = max(WINDOW, _MOVES_PER_DIRECTION * len(sampler.tuning.metric.directions))
     least = 1 if converged or sampler.count > PARTICLE_COUNT else _LONG_SWEEPS
     return max(least, math.ceil(moves / sampler.count))
+
+
+def _is_spreading(positions: Floats, spreads: Floats) -> bool:
+    count, size = positions.shape
+    by_chance = np.exp(_SPREAD_NOISE * np.sqrt(2 * np.log(2 * size) / count))
+    return bool((metric.robust_spreads(positions) > max(_SPREADING, by_chance) * spreads).any())
 
 
 def _max_transitions(tuning: Tuning) -> int:

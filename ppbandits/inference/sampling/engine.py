@@ -14,7 +14,6 @@ from ppbandits.inference.sampling.chains import Lags
 from ppbandits.inference.sampling.diagnostics import failure
 from ppbandits.inference.sampling.sampler import Sampler
 from ppbandits.inference.sampling.search import search_modes
-from ppbandits.inference.sampling.settings import MAX_WEIGHTED_SIZE
 from ppbandits.inference.sampling.state import Trace
 from ppbandits.inference.sampling.table import Table
 from ppbandits.jit import Stream, pinned
@@ -188,34 +187,26 @@ class SampledEngine(Engine):
 
     def _follow(self, table: Table) -> bool:
         """Let the chains move on to the posterior of `table`, unless that needs tempering."""
-        sampler = self.sampler
-        undo = self.checkpoint() if sampler.settings.multimodal else None
-        shift, narrowest = self._probe(
-            sampler.transition.target,
-            table.arrays,
-            sampler.particles,
-            self.lags,
-            self.turn,
-            self._blind,
-        )
-        size, on_scores = self._size / self._chosen.size, sampler.tuning.on_scores
-        large, outdated = _LARGE_SHIFT + size, _OUTDATED
+        sampler, settings = self.sampler, self.sampler.settings
+        on_scores = sampler.tuning.on_scores
+        # Chains that descend from afar may all end in one mode, which weights would prevent.
+        may_temper = settings.multimodal and not (on_scores or settings.is_beyond_weights)
+        undo = self.checkpoint() if may_temper else None
+        where = sampler.particles, self.lags, self.turn
+        shift, narrowest = self._probe(sampler.transition.target, table.arrays, *where, self._blind)
+        large = _LARGE_SHIFT + self._size / self._chosen.size
         # Where θ is not identified, most early rows pin down some direction, whatever the metric.
-        if shift < large * (_SURPRISE if on_scores else 1) and narrowest > outdated ** (
-            1 + on_scores
-        ):
+        most, least = (_SURPRISE * large, _OUTDATED**2) if on_scores else (large, _OUTDATED)
+        if shift < most and narrowest > least:
             sampler.table = table
             return True
-        if (
-            undo
-            and not shift < large * (1 if size <= MAX_WEIGHTED_SIZE else _SURPRISE)
-            and not on_scores
-        ):
+        if undo and not shift < large:
             undo()
-            return False  # chains that descend from afar may all end in one mode
+            return False
         with self._all_or_nothing():
-            sampler.table = table
-            self._rejuvenate(refit=not (on_scores or shift < _SURPRISE * large))
+            sampler.table, surprise = table, not shift < _SURPRISE * large
+            afar = surprise and settings.multimodal and not on_scores
+            self._rejuvenate(refit=surprise and not on_scores, converged=not afar)
         return True
 
     def _catch_up(self, sampler: Sampler) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Settings:
     effort: int  # multiplies the transitions of each draw, for checking that they suffice
     scores: Scores | None
 
-    @property
+    @cached_property
     def is_beyond_weights(self) -> bool:
         """Whether θ is continuous, and has a block that is too large for weighted particles."""
         largest = np.diff(self.density.starts).max()
