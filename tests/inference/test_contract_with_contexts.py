@@ -16,6 +16,7 @@ DRAWS = 6000
 LIMITS = np.array([0.04, 0.03, 0.15]) + 4 * np.sqrt(np.array([1, 0.5, 6]) / DRAWS)
 PROBES = np.array([[1, 0], [0, 1], [1, 1], [1, -1]])
 PRIOR_SD = 3
+ENGINES = "auto", "mcmc", "smc"
 KINDS = "few", "plain", "sorted", "separable", "rare", "seldom", "change", "discount"
 
 
@@ -92,19 +93,19 @@ def errors(engine, kind, as_log):
 
 @pytest.mark.parametrize("as_log", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_draws_match_the_grid(engine, kind, as_log):
     np.testing.assert_array_less(errors(engine, kind, as_log), LIMITS)
 
 
-@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_too_eager_folding_is_noticed(engine, monkeypatch):
     monkeypatch.setattr(sites, "TOLERANCE", 30.0)
     monkeypatch.setattr(sites, "_MAX_TOLERANCE", 30.0)
     assert (errors(engine, "separable", as_log=False) > LIMITS).any()
 
 
-@pytest.mark.parametrize("engine", ["auto", "mcmc", "smc"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_long_history_leaves_few_rows_to_read(engine):
     contexts, outcomes, _ = history("plain")
     agent = ppb.Agent(clicks(), engine=engine, rng=0)

@@ -33,6 +33,9 @@ from ppbandits.jit.vectors import multiply
 from ppbandits.model.density.factors import Factors
 from ppbandits.model.density.predictors import LinearTerm
 
+# Of the tolerance. These posteriors need not be Gaussian, and their sites rest on few draws: with
+# all of it, a pooled regression's worst score was off by 0.13 sd, and its sd by 18%.
+_SHARE = 0.6
 _MAX_ATTEMPTS = 6  # refits in a row that move the posterior, before all rows are left live
 _MOVED = 0.3  # an sd of the change in log density that the sampler follows without a warm-up
 _ROWS_PER_FEATURE = np.array([4, 16])  # a sum of so many has a relative noise of 1/2 and 1/4
@@ -181,7 +184,7 @@ class FoldedRows(NamedTuple):
                     continue
                 sites = sites._replace(risks=np.where(allowed, sites.risks, np.inf))
             folding = choose_folding(
-                term.function, rows, np.arange(rows.size), sites, draws, term.indices
+                term.function, rows, np.arange(rows.size), sites, draws, term.indices, _SHARE
             )
             folded, own = rows.take(folding.folded), sites.take(folding.folded)
             if folded.size < max(FEW_ROWS / 2, rows.size / 4):

@@ -157,16 +157,18 @@ def _add_misses(
 
 
 def choose_folding(
-    function: int, table: LinearRows, rows: Ints, sites: Sites, draws: Floats, indices: int
-) -> Folding:
+    function: int, table: LinearRows, rows: Ints, sites: Sites, draws: Floats, indices: int,
+    share: float = 1.0,
+) -> Folding:  # fmt: skip
     """Fold the safest rows of each index of the outcome, as far as their error allows.
 
-    The error is measured against the full likelihood, at posterior `draws` of the features.
+    The error is measured against the full likelihood, at posterior `draws` of the features. It
+    may take this `share` of the tolerance.
     """
     present, owners = np.unique(table.indices[rows], return_inverse=True)
     weights, each = table.weights[rows], np.arange(len(present))
     with np.errstate(all="ignore"):
-        risks = sites.risks * weights / (2 * TOLERANCE)
+        risks = sites.risks * weights / (2 * share * TOLERANCE)
         levels = np.log2(risks + 1e-300).clip(-_LEVELS, -1).astype(np.int64) + _LEVELS
         levels[~(risks < 1)] = _LEVELS
         groups, shape = owners * (_LEVELS + 1) + levels, (len(present), _LEVELS + 1)
@@ -179,9 +181,10 @@ def choose_folding(
         spans = np.bincount(groups, weights * sites.leverages, math.prod(shape))
         spans = np.abs(spans.reshape(shape)[:, :-1])
         # A class is judged alone too, since a rare feature's few rows would hide among the rest.
-        sound = np.logical_and.accumulate(sums.std(axis=2) <= _allowed(spans, table.width), axis=1)
+        alone = sums.std(axis=2) <= share * _allowed(spans, table.width)
+        sound = np.logical_and.accumulate(alone, axis=1)
         totals = np.pad(sums.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
-        allowed = _allowed(np.pad(spans.cumsum(axis=1), [(0, 0), (1, 0)]), table.width)
+        allowed = share * _allowed(np.pad(spans.cumsum(axis=1), [(0, 0), (1, 0)]), table.width)
         errors = totals.std(axis=2) / allowed
         errors[:, 1:][~sound] = np.inf
     # Errors that agree across the indices would bias what they share, such as a scale.
