@@ -69,7 +69,8 @@ def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) ->
         trace, _, discovered = sampler.sweep(_sweeps(sampler, converged), gain=_GAIN)
         mixing = measure(sampler, trace)
         after = trace.logdensities[-sampler.count :]
-        stationary = mixing.accepts and is_stationary(before[interleaved(sampler.count)], after)
+        level = is_stationary(before[interleaved(sampler.count)], after)
+        stationary = mixing.accepts and level
         discovered = discovered and sampler.settings.multimodal
         converged, calm = converged and not discovered, 0 if discovered else calm + 1
         if not converged:
@@ -92,7 +93,7 @@ def warm_up(sampler: Sampler, *, refit: bool = False, converged: bool = True) ->
         _fit(sampler, trace.positions, trace.gradients, flights)
         if discovered:
             replace_implausible(sampler, lagging=True)
-        fitted = True
+        fitted = level  # the way down to a posterior says nothing of its shape
     sampler.tuning = sampler.tuning._replace(mixed=False)
     return False
 
