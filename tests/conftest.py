@@ -4,6 +4,7 @@ import os
 for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
     os.environ.setdefault(name, "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("PYTENSOR_FLAGS", "traceback__limit=0")  # else each new variable takes one
 
 # Long files go first, paired so that the two workers seldom compile the same kernel at once.
 FIRST = (

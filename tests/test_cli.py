@@ -29,6 +29,7 @@ def test_run_writes_its_result_and_never_over_an_earlier_one(command, tmp_path):
     assert plt.imread(first / "regret.png").std() > 0 < plt.imread(first / "entropy.png").std()
 
 
+@pytest.mark.slow
 def test_out_is_extended_by_the_same_experiment_only(command, tmp_path):
     words = "run", str(ROOT / "models/linear.py"), "--set", "contextual=true", "--out", "study"
     command(*words, "--horizon", "5", "--runs", "1")

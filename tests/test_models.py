@@ -5,8 +5,11 @@ import pytest
 import ppbandits as ppb
 from tests.helpers import ROOT, errors_away, model_file, shared_file, zoo
 
+pytestmark = pytest.mark.slow
+
 # Settings, horizon and runs, where the defaults would be slow or would not yet show learning.
 SIZES = {
+    "assortment": ({"products": 3, "shelf": 2}, 120, 16),
     "binary_bridge": ({"side": 4}, 150, 12),
     "grid": ({"side": 8, "features": 20}, 50, 8),
     "lower_bounds": ({"arms": 3, "gap": 0.4}, 120, 12),

@@ -102,6 +102,7 @@ def test_best_components(data, size, minimize):
     assert ranked.tolist() == sorted(scores, reverse=not minimize)[:m]
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=500)
 @given(st.data(), graphs(), st.booleans(), st.booleans())
 def test_routes(data, graph, minimize, fixed):

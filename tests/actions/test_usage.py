@@ -161,6 +161,7 @@ def test_the_solver_for_large_matchings_agrees(graph, minimize, monkeypatch):
     assert np.array_equal(solver.solve_many(scores, Stream.seeded(0)), expected)
 
 
+@pytest.mark.slow
 def test_a_graph_with_100_000_edges():
     graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(225, 225))
     lengths = np.random.default_rng(0).random(len(graph.edges))

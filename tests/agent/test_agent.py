@@ -181,6 +181,7 @@ def test_discounting_goes_by_round_and_towards_the_prior():
     assert errors_away([decision.scores for decision in agent.choose_many(2000)], 0.5) < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["conjugate", "smc", "mcmc"])
 def test_a_discounted_agent_recovers_from_a_switch_and_a_plain_one_lags(engine):
     def late_share(discount, seed):

@@ -92,4 +92,4 @@ def regret(engine, problem, runs, horizon):
         ppb.simulate(problem, engine=name, **options).regret.values[0, :, -1]
         for name in (engine, "conjugate")
     )
-    return {"regret": 0.0 if engine == "conjugate" else _scores(ours - exact)}
+    return {"regret": _scores(ours - exact)}

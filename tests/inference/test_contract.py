@@ -7,6 +7,8 @@ from ppbandits.inference.protocol import Plan
 from ppbandits.inference.sampling.engine import SampledEngine
 from tests.inference import contract
 
+pytestmark = pytest.mark.slow
+
 CHECKS = {
     "calibration": (lambda engine: contract.calibration(engine, runs=100), 3.5),
     "frequencies": (lambda engine: contract.frequencies(engine, choices=40_000), 3.5),
@@ -15,8 +17,14 @@ CHECKS = {
 }
 
 
-@pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize("engine", ["conjugate", "smc", "mcmc"])
+@pytest.mark.parametrize(
+    ("engine", "check"),
+    [
+        *((engine, check) for engine in ("smc", "mcmc") for check in CHECKS),
+        ("conjugate", "calibration"),  # its regret is the others' reference
+        ("conjugate", "frequencies"),
+    ],
+)
 def test_engine_keeps_the_contract(engine, check):
     run, limit = CHECKS[check]
     assert {name: z for name, z in run(engine).items() if not abs(z) < limit} == {}

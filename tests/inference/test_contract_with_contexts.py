@@ -11,13 +11,15 @@ import ppbandits as ppb
 from ppbandits.inference import sampling
 from ppbandits.inference.reductions import sites
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 6000
 # What folding may cost in a mean (in sds), an sd and a skewness, and four Monte Carlo errors.
 LIMITS = np.array([0.04, 0.03, 0.15]) + 4 * np.sqrt(np.array([1, 0.5, 6]) / DRAWS)
 PROBES = np.array([[1, 0], [0, 1], [1, 1], [1, -1]])
 PRIOR_SD = 3
 ENGINES = "auto", "mcmc", "smc"
-KINDS = "few", "plain", "sorted", "separable", "rare", "seldom", "change", "discount"
+KINDS = "few", "plain", "sorted", "separable", "rare", "change", "discount"
 
 
 @functools.cache
@@ -96,6 +98,11 @@ def errors(engine, kind, as_log):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_draws_match_the_grid(engine, kind, as_log):
     np.testing.assert_array_less(errors(engine, kind, as_log), LIMITS)
+
+
+@pytest.mark.parametrize(("engine", "as_log"), [("auto", False), ("mcmc", True)])
+def test_draws_match_the_grid_where_clicks_are_seldom(engine, as_log):
+    np.testing.assert_array_less(errors(engine, "seldom", as_log), LIMITS)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

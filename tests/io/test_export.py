@@ -30,6 +30,7 @@ def played(problem, horizon=20, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["conjugate", "smc", "mcmc"])
 def test_arviz_takes_the_tree(triangle, engine, tmp_path):
     tree = played(triangle, engine=engine).posterior(400, **EVERYTHING)

@@ -223,6 +223,7 @@ def study(folder, arm=1, runs=2):
     return ppb.simulate(zoo("bernoulli"), policy, resume=folder, **STUDY | options)
 
 
+@pytest.mark.slow
 def test_the_same_study_resumes_in_a_new_process(tmp_path):
     script = f"from tests.io.test_identity import study; study({str(tmp_path)!r})"
     env = os.environ | {"PYTHONHASHSEED": "7"}

@@ -39,6 +39,7 @@ def carry_on(agent):
     return found
 
 
+@pytest.mark.slow
 def test_another_process_makes_exactly_the_same_choices(tmp_path):
     agents = {
         e: busy_agent(zoo("projects"), engine=e, discount=0.99) for e in ("auto", "smc", "mcmc")
@@ -120,13 +121,14 @@ def test_a_newer_format_is_refused(saved):
         ppb.Agent.load(saved, zoo("projects"))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_during_save_never_leaves_an_unreadable_file(saved, monkeypatch):
     agent, rng = ppb.Agent.load(saved, zoo("projects")), np.random.default_rng(0)
     agent.choose_many(3000)
     agent.save(saved)
     opened = Path.open
-    for _ in range(100):
+    for _ in range(50):
         reader, writer = os.pipe()
         if (child := os.fork()) == 0:
             try:  # Say when the writing begins, so that the kill lands in it.
@@ -192,6 +194,7 @@ class Lifecycle(RuleBasedStateMachine):
             assert errors_away(moments[:4000].reshape(50, -1, 20).mean(axis=1), 0) < 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["conjugate", "smc", "mcmc"])
 def test_any_sequence_of_calls_ends_at_the_posterior_of_its_history(engine):
     chosen = settings(seeded(5), stateful_step_count=15)

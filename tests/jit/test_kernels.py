@@ -21,6 +21,7 @@ for _ in range(40):
 """
 
 
+@pytest.mark.slow
 def test_new_and_cached_machine_code_agree_to_the_last_bit(tmp_path):
     options = {"cwd": ROOT, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}}
     new, cached = (subprocess.check_output([sys.executable, "-c", SCRIPT], **options) for _ in "12")
@@ -58,6 +59,7 @@ def test_a_kernel_needs_no_writable_folder(monkeypatch):
     assert kernel(double)(2) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "remedy"),
     [
@@ -73,6 +75,7 @@ def test_a_setting_that_stops_the_compilers_is_named(setting, remedy):
     assert remedy in last
 
 
+@pytest.mark.slow
 def test_plain_counts_free_every_array_once():
     script = """
 import numpy as np

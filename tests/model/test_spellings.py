@@ -103,6 +103,7 @@ def test_aliases_keep_their_names():
     assert (posterior["renamed"].values == posterior["twice"].values).all()
 
 
+@pytest.mark.slow
 def test_a_newsvendors_mean_and_a_switch_on_a_threshold():
     with pm.Model() as model:
         mu = pm.Normal("mu", [80, 100], 5)
@@ -167,6 +168,7 @@ def test_a_minor_mode_of_a_positive_variable_is_never_lost(monkeypatch):
     assert min(map(plays, range(12))) == 0
 
 
+@pytest.mark.slow
 def test_a_mean_by_grid_follows_the_distribution_away_from_zero():
     with pm.Model() as model:
         y = pm.SkewNormal("y", mu=pm.Normal("mu", 500, 50, shape=1), sigma=2, alpha=2)

@@ -202,6 +202,7 @@ def check_case(seed, folder):
             Episode(spelling, twin, discount, rng, folder / "agent.nc").run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda seed: " ".join([str(seed), *Case(seed).traits]))
 def test_random_use_agrees_with_the_reference(seed, tmp_path):
     check_case(seed, tmp_path)

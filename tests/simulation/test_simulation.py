@@ -24,6 +24,7 @@ def quick(problem=None, policies=None, **options):
     return ppb.simulate(problem or zoo("bernoulli"), policies, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "horizon", "runs", "expected", "error"),
     [
@@ -37,6 +38,7 @@ def test_regret_agrees_with_the_reference(name, horizon, runs, expected, error):
     assert errors_away(final_regret(result), expected, error) < 3
 
 
+@pytest.mark.slow
 def test_regret_through_smc_agrees_with_the_reference():
     result = quick(horizon=1000, runs=40, engine="smc", rng=0)
     assert errors_away(final_regret(result), 28.08, 0.16) < 3
@@ -168,6 +170,7 @@ def test_a_locked_folder_is_named(tmp_path, monkeypatch):
     assert quick(resume=tmp_path, runs=4).equals(quick(runs=4))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_the_multiprocessing_backend_gives_the_same_result():
     with joblib.parallel_config(backend="multiprocessing"):
@@ -225,12 +228,14 @@ def killing_one_worker(flag):
     return available
 
 
+@pytest.mark.slow
 def test_processes_give_the_same_result_when_one_is_killed(tmp_path):
     options = {"runs": 6, "available": killing_one_worker(tmp_path / "killed")}
     xr.testing.assert_identical(quick(n_jobs=2, **options), quick(**options))
     assert (tmp_path / "killed").exists()
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_result_when_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"runs": 6, "available": killing_one_worker(tmp_path / "killed")}

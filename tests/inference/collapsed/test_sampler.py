@@ -228,6 +228,7 @@ def test_draws_are_calibrated_from_empty_and_a_lazy_samplers_are_not(monkeypatch
     assert calibration_errors(60).max() > LIMIT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [spellings.switched, spellings.counts])
 def test_restoring_and_undoing_continue_bit_for_bit(make):
     problem, context = make()

@@ -86,6 +86,7 @@ def test_a_lost_observation_is_noticed():
     assert np.ptp(differences(engine, density)) > 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -143,6 +144,7 @@ def test_a_million_updates_stay_accurate(case):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["independent", "features", "hierarchy"])
 def test_100_000_arms_need_no_square_matrix(case):
     arms = 100_000

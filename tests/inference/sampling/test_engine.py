@@ -107,6 +107,7 @@ def test_equal_rows_do_not_pile_up():
     assert engine.sampler.table.size < 16
 
 
+@pytest.mark.slow
 @ENGINES
 def test_effective_sample_sizes_are_truthful(name):
     """The error of the mean over independent engines is as large as ArviZ says, and no larger."""

@@ -34,6 +34,7 @@ USUAL = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["smc", "mcmc"])
 @pytest.mark.parametrize("name", CASES if os.environ.get("PPBANDITS_ALL_CASES") else USUAL)
 def test_moments(name, engine):

@@ -5,10 +5,13 @@ import functools
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytest
 from scipy import stats
 
 import ppbandits as ppb
 from ppbandits.inference.sampling import search
+
+pytestmark = pytest.mark.slow
 
 USERS, ITEMS, NOISE = 40, 20, 0.5
 

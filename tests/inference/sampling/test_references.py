@@ -11,7 +11,10 @@ import pytest
 import ppbandits as ppb
 
 DATA = Path(__file__).parents[4] / "shared" / "data"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the outside data are absent")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not DATA.is_dir(), reason="the outside data are absent"),
+]
 
 
 def eight_schools(data):

@@ -134,6 +134,7 @@ def model_of(write):
     return model, [name for name in "yz" if name in model]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ACCURATE)
 def test_a_hard_mean_is_accurate(name):
     write, expected = ACCURATE[name]
@@ -142,6 +143,7 @@ def test_a_hard_mean_is_accurate(name):
     np.testing.assert_allclose(mean, expected, rtol=2e-5, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_compiled_mean_is_the_same():
     write, expected = ACCURATE["window by abs"]
     payoff = Payoff(read_model(*model_of(write)), "score")

@@ -80,6 +80,7 @@ def mean_and_draws(write, count=4000):
     return mean, sampler(np.random.default_rng(0), np.tile(THETA, (count, 1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCORES)
 def test_mean_matches_simulation(name):
     mean, values = mean_and_draws(SCORES[name], 1500)
