@@ -1,7 +1,7 @@
 """Notice when the posterior of ψ has left the proposal that was fitted to it.
 
-The density is read at sigma points, which are fixed round the fit (Julier and Uhlmann 2004), and at
-draws far from it. So the verdict owes nothing to the chain that moves next.
+The density is read at sigma points, which are fixed round the fit, and at draws far from it. So
+the verdict owes nothing to the chain that moves next.
 """
 
 import math
