@@ -15,10 +15,12 @@ from benchmarks import applied_models
 from benchmarks.applied import begin, round_times
 
 DRAWS, ROUNDS, SCORES = 8000, 300, 100
-# Skewed scores need more draws for a steady sd, and raw features a fuller mass matrix.
+# Skewed scores need more draws for a steady sd, a centred hierarchy shorter steps, and raw features
+# a fuller mass matrix.
 SPECIAL = {
     "beta_hierarchy": {"draws": 80_000},
     "pooled_streets": {"draws": 40_000},
+    "pooled_logistic": {"accept": 0.99},
     "raw_regression": {"nuts": {"adaptation": "low_rank"}},
 }
 
@@ -55,9 +57,9 @@ def thetas_of(problem, tree):
     return np.hstack([posterior[name].to_numpy().reshape(count, -1) for name in names])
 
 
-def compare(agent, contexts, draws=DRAWS, nuts=None):
+def compare(agent, contexts, draws=DRAWS, accept=0.9, nuts=None):
     problem = agent.problem
-    options = {"chains": 4, "cores": 1, "target_accept": 0.9, "random_seed": 0, "quiet": True}
+    options = {"chains": 4, "cores": 1, "target_accept": accept, "random_seed": 0, "quiet": True}
     sampled = pm.sample(draws // 4, model=agent.to_pymc(), nuts=nuts or {}, **options)
     reference = thetas_of(problem, sampled)
 

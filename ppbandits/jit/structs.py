@@ -76,8 +76,12 @@ def _allocate(struct_type: Any, values: Any) -> Any:
 
 
 @functools.cache
-def _struct_type(type_class: type, fields: tuple[tuple[str, Any], ...]) -> Any:
-    return type_class(list(fields))
+def _struct_type(type_class: type, fields: tuple[tuple[str, Any], ...]) -> tuple[Any, Any]:
+    """Also return its allocator, since Numba would work out every field's type twice more."""
+    numba_type = type_class(list(fields))
+    values = types.BaseTuple.from_types([kind for _, kind in fields])
+    allocate: Any = _allocate
+    return numba_type, allocate.compile((numba.typeof(numba_type), values))
 
 
 class Struct:
@@ -89,8 +93,8 @@ class Struct:
     def __post_init__(self) -> None:
         values = self._values()
         kinds = tuple((name, numba.typeof(value)) for name, value in values.items())
-        numba_type = _struct_type(self.NumbaType, kinds)
-        memory, address = _allocate(numba_type, tuple(values.values()))
+        numba_type, allocate = _struct_type(self.NumbaType, kinds)
+        memory, address = allocate(numba_type, tuple(values.values()))
         vars(self).update(_numba_type_=numba_type, _memory=memory, _address=address)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:

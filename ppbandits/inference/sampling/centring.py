@@ -29,12 +29,10 @@ def recentre(sampler: Sampler, positions: Floats, gradients: Floats) -> Floats |
     widths = np.exp(old * log_scales + old_log_units)
     # The precision of the standardised value, of which the prior supplies 1.
     squares = (gradients[:, centred] * widths[: len(positions)]) ** 2
-    new = np.nan_to_num(
-        np.clip(1 - _BREAK_EVEN * _MEDIAN_SQUARE / np.median(squares, axis=0), 0, 1)
-    )
+    new = np.nan_to_num(np.clip(1 - _BREAK_EVEN * _MEDIAN_SQUARE / _medians(squares), 0, 1))
     if ((1 - new <= _WORTHWHILE * (1 - old)) & (1 - old <= _WORTHWHILE * (1 - new))).all():
         return None
-    log_units = (1 - new) * np.median(log_scales, axis=0)
+    log_units = (1 - new) * _medians(log_scales)
     standard = (both[:, centred] - old * locations) / widths
     both[:, centred] = new * locations + standard * np.exp(new * log_scales + log_units)
     if not np.isfinite(both).all():
@@ -42,3 +40,7 @@ def recentre(sampler: Sampler, positions: Floats, gradients: Floats) -> Floats |
     sampler.retune(sampler.tuning._replace(centring=np.concatenate([new, log_units])))
     sampler.particles = particles._replace(positions=both[len(positions) :].copy())
     return both[: len(positions)]
+
+
+def _medians(values: Floats) -> Floats:
+    return np.sort(values, axis=0)[len(values) // 2]  # several times quicker than `np.median`

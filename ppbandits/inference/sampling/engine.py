@@ -26,8 +26,9 @@ _TRIES = 8  # warm-ups for one draw
 # Chains are warmed up after a shift of this much plus the dimension: in one direction, that is a
 # move of 6 standard deviations, or a width of 0.4. One that is so many times larger is a surprise.
 _LARGE_SHIFT, _SURPRISE = 32.0, 16.0
-# They are also warmed up once a width has shrunk to this share, or the rows' weight has.
-_OUTDATED = 0.25
+# They are also warmed up once a width has shrunk to the first share, or the second where mixing is
+# judged on the scores; and once the rows' weight has fallen to the third.
+_NARROWED, _NARROWED_ON_SCORES, _OUTDATED = 0.15, 0.06, 0.25
 _SEARCH_GROWTH = 1.25  # modes are sought whenever the rows have grown by this factor
 _RECENT_INPUTS = 8
 _SAVED = ("turn", "traced", "halfway", "acceptance", "verified", "faded", "rows", "next_search")
@@ -196,7 +197,7 @@ class SampledEngine(Engine):
         shift, narrowest = self._probe(sampler.transition.target, table.arrays, *where, self._blind)
         large = _LARGE_SHIFT + self._size / self._chosen.size
         # Where θ is not identified, most early rows pin down some direction, whatever the metric.
-        most, least = (_SURPRISE * large, _OUTDATED**2) if on_scores else (large, _OUTDATED)
+        most, least = (_SURPRISE * large, _NARROWED_ON_SCORES) if on_scores else (large, _NARROWED)
         if shift < most and narrowest > least:
             sampler.table = table
             return True
