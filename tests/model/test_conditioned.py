@@ -3,6 +3,8 @@
 import numpy as np
 import pymc as pm
 import pytest
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
 from scipy import stats
 
 from ppbandits.model.conditioned import conditioned_model
@@ -64,3 +66,20 @@ def test_without_rows_it_is_the_prior(spec):
     model = conditioned_model(spec, rows_of(inputs=np.empty((0, 1))))
     assert [v.name for v in model.basic_RVs] == ["mu"]
     assert len(spec.model.free_RVs) == 4
+
+
+@pytest.mark.parametrize("arms", [3, 100])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_lookup_by_context_costs_one_entry_a_row(axis, arms):
+    with pm.Model() as model:
+        table = pm.Normal("table", shape=(4, arms)[:: 1 - 2 * axis])
+        user = pm.Data("user", np.array(0))
+        pm.Normal("y", table[:, user] if axis else table[user])
+    agent, values = ppb.Agent(ppb.Problem(model, "y", context="user")), np.arange(4.0 * arms)
+    for arm, user in (2, 1), (0, 3), (2, 0):
+        agent.observe(arm, 0.5, {"user": user})
+    conditioned, values = agent.to_pymc(), values.reshape(4, arms)
+    (logp,) = conditioned.logp(conditioned["y"], sum=False)
+    found = conditioned.compile_fn(logp, mode=INTERPRETED)({"table": values.T if axis else values})
+    assert found == pytest.approx(stats.norm.logpdf(0.5, values[[1, 3, 0], [2, 0, 2]]))
+    assert not any(isinstance(node.op, Blockwise) for node in toposort([logp]))

@@ -45,7 +45,7 @@ class Gather:
         if axes == 1 and self.shape[0] > _FEW_ENTRIES and self.stacks:
             return self._pick(expression, 0)
         grouped = depends_on([expression], self.stacks)
-        stacked = vectorize_graph(expression, dict(self.stacks)) if grouped else expression
+        stacked = self._stacked(expression) if grouped else expression
         places = [self.groups] if grouped else []
         stride = math.prod(self.shape)
         for axis, length in enumerate(self.shape):
@@ -55,6 +55,19 @@ class Gather:
         constant = [grouped + axis for axis in range(axes) if expression.type.broadcastable[axis]]
         stacked = stacked.squeeze(tuple(constant))
         return stacked[tuple(places)] if places else stacked[None]
+
+    def _stacked(self, expression: Variable) -> Variable:
+        """Return `expression` under each group, along a new leading axis."""
+        stacks = dict(self.stacks)
+        for node in toposort([expression]):
+            # Else the gradient of `table[user]` would fill a whole table for each group.
+            if isinstance(node.op, Subtensor) and len(node.inputs) == 2:
+                table, index = node.inputs
+                lookup = [part for part in node.op.idx_list if part != slice(None)] == [0]
+                if lookup and depends_on([index], stacks) and not depends_on([table], stacks):
+                    front = pt.moveaxis(table, node.op.idx_list.index(0), 0)
+                    stacks[node.out] = front[vectorize_graph(index, stacks)]
+        return vectorize_graph(expression, stacks)
 
     def _pick(self, expression: Variable, axis: int) -> Variable:
         """Replace one axis by a leading one of factors, as deep in the graph as possible."""
@@ -87,7 +100,7 @@ class Gather:
             inner = [own for own in range(node.inputs[0].ndim) if own not in op.axis][axis]
             moved = tuple(own + (own < inner) for own in op.axis)
             return op.clone(axis=moved)(self._pick(node.inputs[0], inner))
-        stacked = pt.moveaxis(vectorize_graph(expression, dict(self.stacks)), axis + 1, 1)
+        stacked = pt.moveaxis(self._stacked(expression), axis + 1, 1)
         return stacked[:, 0][self.groups] if single else stacked[self.groups, self.entries]
 
     def density(self, logp: Variable, value: Variable, values: Variable) -> Variable:
