@@ -75,10 +75,9 @@ def test_a_lookup_by_context_costs_one_entry_a_row(axis, arms):
         table = pm.Normal("table", shape=(4, arms)[:: 1 - 2 * axis])
         user = pm.Data("user", np.array(0))
         pm.Normal("y", table[:, user] if axis else table[user])
-    agent, values = ppb.Agent(ppb.Problem(model, "y", context="user")), np.arange(4.0 * arms)
-    for arm, user in (2, 1), (0, 3), (2, 0):
-        agent.observe(arm, 0.5, {"user": user})
-    conditioned, values = agent.to_pymc(), values.reshape(4, arms)
+    rows = rows_of({2: 0.5}, {0: 0.5}, {2: 0.5}, inputs=[[1], [3], [0]])
+    conditioned = conditioned_model(read_model(model, ["y"], ["user"]), rows)
+    values = np.arange(4.0 * arms).reshape(4, arms)
     (logp,) = conditioned.logp(conditioned["y"], sum=False)
     found = conditioned.compile_fn(logp, mode=INTERPRETED)({"table": values.T if axis else values})
     assert found == pytest.approx(stats.norm.logpdf(0.5, values[[1, 3, 0], [2, 0, 2]]))
