@@ -36,6 +36,9 @@ from ppbandits.model.density.predictors import LinearTerm
 # Of the tolerance. These posteriors need not be Gaussian, and their sites rest on few draws: with
 # all of it, a pooled regression's worst score was off by 0.13 sd, and its sd by 18%.
 _SHARE = 0.6
+# Of one index's limit on drift. With all of it, a sudden change left a mean off by 0.11 sd.
+_DRIFT_SHARE = 0.4
+_LEAST_ERROR = 0.5  # as a share of what is allowed; so few draws can miss that much
 _MAX_ATTEMPTS = 6  # refits in a row that move the posterior, before all rows are left live
 _MOVED = 0.3  # an sd of the change in log density that the sampler follows without a warm-up
 _ROWS_PER_FEATURE = np.array([4, 16])  # a sum of so many has a relative noise of 1/2 and 1/4
@@ -317,7 +320,8 @@ def _add_gains(
     drift = _variance(gains[total]) / drift_limit(errors.max(), draws.shape[1])
     for row in rows:
         index = places[row, -1]
-        own = _variance(gains[index]) / drift_limit(errors[index], ends[-1])
+        limit = _DRIFT_SHARE * drift_limit(max(errors[index], _LEAST_ERROR), ends[-1])
+        own = _variance(gains[index]) / limit
         drift = drift if drift > own else own
     return drift
 
