@@ -7,6 +7,7 @@ pin down is best sampled as it stands. Either form makes a funnel in the other c
 import numpy as np
 
 from ppbandits.core.arrays import Floats
+from ppbandits.inference.sampling.metric import medians
 from ppbandits.inference.sampling.sampler import Sampler
 
 _MEDIAN_SQUARE = 0.455  # of a standard Normal
@@ -29,10 +30,10 @@ def recentre(sampler: Sampler, positions: Floats, gradients: Floats) -> Floats |
     widths = np.exp(old * log_scales + old_log_units)
     # The precision of the standardised value, of which the prior supplies 1.
     squares = (gradients[:, centred] * widths[: len(positions)]) ** 2
-    new = np.nan_to_num(np.clip(1 - _BREAK_EVEN * _MEDIAN_SQUARE / _medians(squares), 0, 1))
+    new = np.nan_to_num(np.clip(1 - _BREAK_EVEN * _MEDIAN_SQUARE / medians(squares), 0, 1))
     if ((1 - new <= _WORTHWHILE * (1 - old)) & (1 - old <= _WORTHWHILE * (1 - new))).all():
         return None
-    log_units = (1 - new) * _medians(log_scales)
+    log_units = (1 - new) * medians(log_scales)
     standard = (both[:, centred] - old * locations) / widths
     both[:, centred] = new * locations + standard * np.exp(new * log_scales + log_units)
     if not np.isfinite(both).all():
@@ -40,7 +41,3 @@ def recentre(sampler: Sampler, positions: Floats, gradients: Floats) -> Floats |
     sampler.retune(sampler.tuning._replace(centring=np.concatenate([new, log_units])))
     sampler.particles = particles._replace(positions=both[len(positions) :].copy())
     return both[: len(positions)]
-
-
-def _medians(values: Floats) -> Floats:
-    return np.sort(values, axis=0)[len(values) // 2]  # several times quicker than `np.median`

@@ -63,6 +63,11 @@ def speeds(metric: Metric, starts: Ints) -> Floats:
     return metric.scales * np.sqrt(np.maximum(variances, _MAX_STRETCH**-2))
 
 
+def medians(values: Floats) -> Floats:
+    """Return each column's upper median, several times sooner than `np.median` does."""
+    return _middles_and_spreads(values)[0]
+
+
 def robust_spreads(values: Floats) -> Floats:
     """Return each column's standard deviation, as its octiles suggest."""
     return _middles_and_spreads(values)[1]

@@ -130,7 +130,7 @@ class Table(NamedTuple):
         return bool(self.parts) and any(part.is_stale for part in self.parts)
 
     def refitted(self, thetas: Floats) -> tuple[Table, bool]:
-        """Compress all rows anew, for at least 32 draws from this table's posterior.
+        """Compress all rows anew, for some dozens of draws from this table's posterior.
 
         Also return whether that posterior was right. If not, sample again and repeat.
         """
