@@ -14,6 +14,7 @@ from ppbandits.inference.sampling.chains import Lags
 from ppbandits.inference.sampling.diagnostics import failure
 from ppbandits.inference.sampling.sampler import Sampler
 from ppbandits.inference.sampling.search import search_modes
+from ppbandits.inference.sampling.settings import MAX_WEIGHTED_SIZE
 from ppbandits.inference.sampling.state import Trace
 from ppbandits.inference.sampling.table import Table
 from ppbandits.jit import Stream, pinned
@@ -195,13 +196,14 @@ class SampledEngine(Engine):
         undo = self.checkpoint() if may_temper else None
         where = sampler.particles, self.lags, self.turn
         shift, narrowest = self._probe(sampler.transition.target, table.arrays, *where, self._blind)
-        large = _LARGE_SHIFT + self._size / self._chosen.size
+        size = self._size / self._chosen.size
+        large = _LARGE_SHIFT + size
         # Where θ is not identified, most early rows pin down some direction, whatever the metric.
         most, least = (_SURPRISE * large, _NARROWED_ON_SCORES) if on_scores else (large, _NARROWED)
         if shift < most and narrowest > least:
             sampler.table = table
             return True
-        if undo and not shift < large:
+        if undo and not shift < large * (1 if size <= MAX_WEIGHTED_SIZE else _SURPRISE):
             undo()
             return False
         with self._all_or_nothing():
