@@ -100,7 +100,7 @@ def test_draws_match_the_grid(engine, kind, as_log):
     np.testing.assert_array_less(errors(engine, kind, as_log), LIMITS)
 
 
-@pytest.mark.parametrize(("engine", "as_log"), [("auto", False), ("mcmc", True)])
+@pytest.mark.parametrize(("engine", "as_log"), [("auto", False), ("auto", True), ("mcmc", True)])
 def test_draws_match_the_grid_where_clicks_are_seldom(engine, as_log):
     np.testing.assert_array_less(errors(engine, "seldom", as_log), LIMITS)
 

@@ -128,7 +128,7 @@ def test_a_kill_during_save_never_leaves_an_unreadable_file(saved, monkeypatch):
     agent.choose_many(3000)
     agent.save(saved)
     opened = Path.open
-    for _ in range(50):
+    for _ in range(100):
         reader, writer = os.pipe()
         if (child := os.fork()) == 0:
             try:  # Say when the writing begins, so that the kill lands in it.
